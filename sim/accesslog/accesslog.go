@@ -1,16 +1,23 @@
 // Package accesslog reads HTTP access logs as a sequence of cache reads.
+//
+// It recognises the common and combined formats of Apache and nginx, Envoy's
+// default format, AWS load balancer logs, JSON lines, and CSV or TSV with a
+// header, each plain or gzipped. Damaged lines are skipped and counted. What
+// could be read in two ways is an error that names the option that settles it.
 package accesslog
 
 import (
-	"bufio"
-	"cmp"
-	"compress/gzip"
 	"context"
-	"errors"
 	"io"
-	"regexp"
-	"slices"
 	"time"
+)
+
+// Limits on a log. Read refuses one that passes them.
+const (
+	// MaxLineBytes is far above the request sizes that web servers accept.
+	MaxLineBytes = 1 << 20
+	// MaxLines stops an endless stream before it takes the machine's memory.
+	MaxLines = 50_000_000
 )
 
 // Request is one GET or HEAD request.
@@ -20,12 +27,17 @@ type Request struct {
 	LoadMicros uint32        // the response time; 0 if none was logged
 }
 
-// Log is the replayable part of an access log.
+// Log is the replayable part of an access log. The order of the log's lines
+// has no effect on Start, Requests and the numbering of Keys.
 type Log struct {
-	Format   string
-	Start    time.Time // of the first request
+	Format   string    // "common", "combined", "envoy", "alb", "caddy", "traefik", "json", "csv" or "tsv"
+	Start    time.Time // of the first request, in UTC
 	Requests []Request // sorted by At; never empty
-	Keys     []string  // untrusted text: escape it before showing it
+
+	// Keys holds each key's host, path and query, in order of first use, with
+	// unprintable bytes percent-encoded. They are untrusted text. In a log with
+	// more names than are worth their memory, the rarest are "#" and a number.
+	Keys []string
 
 	Skipped            int // lines that could not be read
 	FirstSkippedLine   int // counted from 1
@@ -36,52 +48,46 @@ type Log struct {
 	Notes []string
 }
 
-var commonLine = regexp.MustCompile(`\[([^\]]+)\] "(\w+) (\S+)`)
-
-// Read reads a log in the common or combined format, plain or gzipped.
+// Read reads a whole log. It returns as soon as ctx ends, even if r blocks; so
+// after an error, one call to r.Read may still be under way.
 func Read(ctx context.Context, r io.Reader, opts Options) (*Log, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		var err error
-		if r, err = gzip.NewReader(buffered); err != nil {
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	in := newInput(ctx, r, opts.Progress)
+	defer in.close()
+
+	sample, err := in.sample()
+	if err != nil {
+		return nil, err
+	}
+	format, err := detect(sample, &opts)
+	if err != nil {
+		return nil, err
+	}
+	c := newCollector(format, &opts)
+	for _, l := range sample {
+		if err := c.add(l); err != nil {
 			return nil, err
 		}
 	}
-	log, keys, lines := &Log{Format: "common"}, map[string]uint32{}, bufio.NewScanner(r)
-	for n := 1; lines.Scan() && ctx.Err() == nil; n++ {
-		m := commonLine.FindStringSubmatch(lines.Text())
-		if m == nil {
-			m = make([]string, 4)
+	for l, ok := in.next(); ok; l, ok = in.next() {
+		if err := c.add(l); err != nil {
+			return nil, err
 		}
-		at, err := time.Parse("02/Jan/2006:15:04:05 -0700", m[1])
-		if err != nil {
-			if log.Skipped++; log.Skipped == 1 {
-				log.FirstSkippedLine, log.FirstSkippedReason = n, "no time and request"
-			}
-			continue
-		}
-		if m[2] != "GET" && m[2] != "HEAD" {
-			log.OtherMethods++
-			continue
-		}
-		if _, ok := keys[m[3]]; !ok {
-			keys[m[3]] = uint32(len(log.Keys))
-			log.Keys = append(log.Keys, m[3])
-		}
-		log.Requests = append(log.Requests, Request{At: time.Duration(at.UnixNano()), Key: keys[m[3]]})
 	}
-	if err := cmp.Or(ctx.Err(), lines.Err()); err != nil {
+	if err := in.err(); err != nil {
 		return nil, err
 	}
-	if len(log.Requests) == 0 {
-		return nil, errors.New("the log has no GET or HEAD request")
+	if in.truncated {
+		c.note("The gzip file is cut short or has stray bytes at its end; the lines before that were read.")
 	}
-	slices.SortStableFunc(log.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
-	first := log.Requests[0].At
-	log.Start = time.Unix(0, int64(first)).UTC()
-	for i := range log.Requests {
-		log.Requests[i].At -= first
+	return c.finish(ctx)
+}
+
+func (l *Log) skip(line int, reason string) {
+	l.Skipped++
+	if l.FirstSkippedLine == 0 || line < l.FirstSkippedLine {
+		l.FirstSkippedLine, l.FirstSkippedReason = line, reason
 	}
-	return log, nil
 }

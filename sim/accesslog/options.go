@@ -1,6 +1,12 @@
 package accesslog
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
+
+// none, as the name of a field, leaves that field out.
+const none = "none"
 
 // Options describe a log whose layout cannot be told from its content. The
 // zero value reads every supported format. Errors name the flag of the xfetch
@@ -8,6 +14,9 @@ import "time"
 type Options struct {
 	// Names of the CSV columns or JSON fields to read, where they are not usual
 	// ones. A nested JSON field is written with dots, as in "request.uri".
+	// After a common or combined line, HostField and DurationField take a label
+	// ("rt" for rt=0.012) or a position, where 1 is the field after the size.
+	// "none" leaves out the method, query, host or duration.
 	TimeField, MethodField, PathField, QueryField, HostField, DurationField string
 
 	// DurationUnit is "s", "ms", "us" or "ns": the unit of response times that
@@ -18,6 +27,8 @@ type Options struct {
 	DateOrder string
 
 	// TimeLayout is a layout for [time.Parse], for timestamps of an unusual form.
+	// For numbers that count from any origin it is "s", "ms", "us" or "ns", and
+	// for a spreadsheet's day numbers "days".
 	TimeLayout string
 
 	// Location is the zone of timestamps that name none. The default is UTC.
@@ -26,4 +37,22 @@ type Options struct {
 	// Progress, if set, is called now and then on the caller's goroutine with
 	// the bytes taken from the reader so far, before any decompression.
 	Progress func(bytesRead int64)
+}
+
+func (o *Options) check() error {
+	if o.DurationUnit != "" && unitNamed(o.DurationUnit) == 0 {
+		return fmt.Errorf("--duration-unit is %q: use s, ms, us or ns", o.DurationUnit)
+	}
+	if o.DateOrder != "" && o.DateOrder != dayFirst && o.DateOrder != monthFirst {
+		return fmt.Errorf("--date-order is %q: use dmy or mdy", o.DateOrder)
+	}
+	return nil
+}
+
+// fields returns the field names by role.
+func (o *Options) fields() [roles]string {
+	return [roles]string{
+		roleTime: o.TimeField, roleMethod: o.MethodField, rolePath: o.PathField,
+		roleQuery: o.QueryField, roleHost: o.HostField, roleDuration: o.DurationField,
+	}
 }

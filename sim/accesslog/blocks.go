@@ -1,0 +1,20 @@
+package accesslog
+
+const blockLen = 1 << 13
+
+// blocks is a list that grows without copying. A slice of ten million requests
+// would leave several times its size behind as garbage.
+type blocks[T any] struct {
+	all []*[blockLen]T
+	len int
+}
+
+func (b *blocks[T]) add(v T) {
+	if b.len%blockLen == 0 {
+		b.all = append(b.all, new([blockLen]T))
+	}
+	*b.at(b.len) = v
+	b.len++
+}
+
+func (b *blocks[T]) at(i int) *T { return &b.all[uint(i)/blockLen][uint(i)%blockLen] }

@@ -1,0 +1,241 @@
+package accesslog
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// maxDepth is the deepest nesting at which fields are found.
+	maxDepth = 5
+
+	flawJSON flaw = "the line is not a whole JSON object"
+)
+
+// jsonObject names the members that are wanted from an object.
+type jsonObject struct {
+	members []jsonMember
+}
+
+type jsonMember struct {
+	key    string
+	role   role
+	object *jsonObject // if set, the member is an object and role is unused
+}
+
+func newJSON(sample []line, opts *Options) (*format, error) {
+	columns, paths := jsonColumns(sample)
+	if len(columns) == 0 {
+		return nil, unrecognised(sample)
+	}
+	m, err := mapColumns(columns, opts)
+	if err != nil {
+		return nil, err
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(columns, func(c column) bool { return c.name == name })
+	}
+	// Three servers call it "duration", each in another unit.
+	name, unit := "json", time.Duration(0)
+	switch {
+	case has("request.uri") && has("ts"):
+		name, unit = "caddy", time.Second
+		if i := m.named("logger"); i >= 0 && slices.ContainsFunc(columns[i].values, isCaddyAccess) {
+			m.index[roleLogger] = i
+		}
+	case has("RequestPath") && has("Duration"):
+		name, unit = "traefik", time.Nanosecond
+	case has("response_flags"):
+		name, unit = "envoy", time.Millisecond
+	}
+	if i := m.index[roleDuration]; i >= 0 && strings.EqualFold(columns[i].name, "duration") {
+		m.unit = unit
+	}
+	root := new(jsonObject)
+	for r, i := range m.index {
+		if i >= 0 {
+			root.want(paths[i], role(r))
+		}
+	}
+	return m.format(name, func(text string, rec *record) flaw {
+		rec.unit = m.unit
+		f := root.parse(text, rec)
+		// Caddy's error lines repeat the request of an access line.
+		if f == sound && m.index[roleLogger] >= 0 && !isCaddyAccess(rec.field[roleLogger]) {
+			return flawNoRequest
+		}
+		return f
+	}, opts), nil
+}
+
+func isCaddyAccess(logger string) bool { return strings.HasPrefix(logger, "http.log.access") }
+
+// jsonColumns lists the sample's fields, with the keys that lead to each.
+func jsonColumns(sample []line) (columns []column, paths [][]string) {
+	index := map[string]int{}
+	var visit func(object gjson.Result, path []string)
+	visit = func(object gjson.Result, path []string) {
+		object.ForEach(func(key, value gjson.Result) bool {
+			path := append(path, key.Raw[1:len(key.Raw)-1])
+			if value.IsObject() && len(path) < maxDepth {
+				visit(value, path)
+			}
+			if value.Type == gjson.JSON {
+				return true
+			}
+			name := strings.Join(path, ".")
+			i, known := index[name]
+			if !known {
+				if i = len(columns); i == maxColumns {
+					return true
+				}
+				index[name] = i
+				columns, paths = append(columns, column{name: name}), append(paths, slices.Clone(path))
+			}
+			columns[i].values = append(columns[i].values, jsonText(value.Raw))
+			return true
+		})
+	}
+	for _, l := range sample {
+		if text := objectIn(l.text); gjson.Valid(text) {
+			visit(gjson.Parse(text), make([]string, 0, maxDepth))
+		}
+	}
+	return columns, paths
+}
+
+func (o *jsonObject) want(path []string, r role) {
+	if len(path) == 1 {
+		o.members = append(o.members, jsonMember{key: path[0], role: r})
+		return
+	}
+	if m := o.member(path[0]); m == nil || m.object == nil {
+		o.members = slices.Insert(o.members, 0, jsonMember{key: path[0], object: new(jsonObject)})
+	}
+	o.member(path[0]).object.want(path[1:], r)
+}
+
+func (o *jsonObject) member(key string) *jsonMember {
+	for i := range o.members {
+		if o.members[i].key == key {
+			return &o.members[i]
+		}
+	}
+	return nil
+}
+
+// objectIn drops what tools put around a line's object: a container's name
+// before it, a comma after.
+func objectIn(text string) string {
+	start := strings.IndexByte(text, '{')
+	if start < 0 {
+		return ""
+	}
+	return strings.TrimSuffix(text[start:], ",")
+}
+
+// parse fills rec in one pass that also checks the line's structure. With gjson
+// that takes one pass to validate and another for each level of nesting.
+func (o *jsonObject) parse(text string, rec *record) flaw {
+	text = objectIn(text)
+	if text == "" {
+		return flawJSON
+	}
+	if end := o.scan(text, 0, rec); end < 0 || skipSpace(text, end) < len(text) {
+		return flawJSON
+	}
+	return sound
+}
+
+// scan reads the object that starts at s[i], and returns its end or -1.
+func (o *jsonObject) scan(s string, i int, rec *record) int {
+	if i = skipSpace(s, i+1); i < len(s) && s[i] == '}' {
+		return i + 1
+	}
+	for i < len(s) && s[i] == '"' {
+		length := closingQuote(s[i:])
+		if length < 0 {
+			return -1
+		}
+		member := o.member(s[i+1 : i+length])
+		if i = skipSpace(s, i+length+1); i == len(s) || s[i] != ':' {
+			return -1
+		}
+		start := skipSpace(s, i+1)
+		if start == len(s) {
+			return -1
+		}
+		if member != nil && member.object != nil && s[start] == '{' {
+			i = member.object.scan(s, start, rec)
+		} else if i = valueEnd(s, start); i > 0 && member != nil && member.object == nil {
+			rec.field[member.role] = jsonText(s[start:i])
+		}
+		if i < 0 {
+			return -1
+		}
+		if i = skipSpace(s, i); i == len(s) || s[i] != ',' {
+			if i < len(s) && s[i] == '}' {
+				return i + 1
+			}
+			return -1
+		}
+		i = skipSpace(s, i+1)
+	}
+	return -1
+}
+
+// valueEnd returns the end of the value that starts at s[i], or -1.
+func valueEnd(s string, i int) int {
+	for depth := 0; i < len(s); i++ {
+		switch s[i] {
+		case '"':
+			length := closingQuote(s[i:])
+			if length < 0 {
+				return -1
+			}
+			if i += length; depth == 0 {
+				return i + 1
+			}
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth < 0 {
+				return i
+			} else if depth == 0 {
+				return i + 1
+			}
+		case ',', ' ', '\t':
+			if depth == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+func skipSpace(s string, i int) int {
+	for i < len(s) && (s[i] == ' ' || s[i] == '\t') {
+		i++
+	}
+	return i
+}
+
+// jsonText returns the text of a string or number, and "" for other values.
+func jsonText(raw string) string {
+	switch {
+	case raw == "" || raw == "null" || raw[0] == '{' || raw[0] == '[':
+		return ""
+	case raw[0] != '"':
+		return raw
+	case strings.IndexByte(raw, '\\') < 0:
+		return strings.TrimSpace(raw[1 : len(raw)-1])
+	}
+	// Without escape=json, nginx writes \xHH, at which gjson would stop.
+	if strings.Contains(raw, `\x`) && !gjson.Valid(raw) {
+		return raw[1 : len(raw)-1]
+	}
+	return strings.TrimSpace(gjson.Parse(raw).Str)
+}

@@ -1,0 +1,171 @@
+package accesslog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// finish checks the log as a whole, and puts its requests in order.
+func (c *collector) finish(ctx context.Context) (*Log, error) {
+	c.dropOpenRow()
+	count := c.requests.len
+	if err := cmp.Or(c.evidence.checkTimes(), c.evidence.checkDurations(count), c.checkNotEmpty()); err != nil {
+		return nil, err
+	}
+	c.evidence.settleDates(&c.requests)
+	c.log.Notes = append(c.log.Notes, c.evidence.notes(count)...)
+
+	requests := make([]Request, count)
+	for i, block := range c.requests.all {
+		copy(requests[i*blockLen:], block[:])
+	}
+	if err := sortRequests(ctx, requests, byTime); err != nil {
+		return nil, err
+	}
+	if requests = withoutWildTimes(requests); len(requests) < count {
+		for i := range count {
+			if at := c.requests.at(i).At; at < requests[0].At || at > requests[len(requests)-1].At {
+				c.log.skip(int(*c.lines.at(i)), string(flawWildTime))
+			}
+		}
+	}
+	c.requests, c.lines = blocks[Request]{}, blocks[uint32]{}
+
+	if err := c.settleTies(ctx, requests, c.resolution(requests)); err != nil {
+		return nil, err
+	}
+	start := requests[0].At
+	for i := range requests {
+		requests[i].At -= start
+	}
+	log := c.log // a copy, which lets the collector's memory go
+	log.Start, log.Requests, log.Keys = time.Unix(0, int64(start)).UTC(), requests, c.keys.renumber(requests)
+	return &log, nil
+}
+
+func (c *collector) checkNotEmpty() error {
+	switch log := &c.log; {
+	case c.requests.len > 0:
+		return nil
+	case log.OtherMethods > 0:
+		return fmt.Errorf("no usable line: only GET and HEAD are replayed, and all %d requests have other methods", log.OtherMethods)
+	case log.Skipped > 0:
+		return fmt.Errorf("no usable line: all %d were skipped; on line %d, %s", log.Skipped, log.FirstSkippedLine, log.FirstSkippedReason)
+	}
+	return errors.New("no usable line: the log has a header and no rows")
+}
+
+func byTime(a, b Request) int { return cmp.Compare(a.At, b.At) }
+
+// sortRequests is a sort that ctx can stop: once it has ended, all requests
+// compare equal, which the sort gets through in linear time.
+func sortRequests(ctx context.Context, requests []Request, compare func(a, b Request) int) error {
+	const quickLen = 1 << 16
+	if len(requests) < quickLen {
+		slices.SortFunc(requests, compare)
+		return ctx.Err()
+	}
+	calls, stopped := 0, false
+	slices.SortFunc(requests, func(a, b Request) int {
+		if calls++; calls%quickLen == 0 {
+			stopped = ctx.Err() != nil
+		}
+		if stopped {
+			return 0
+		}
+		return compare(a, b)
+	})
+	return ctx.Err()
+}
+
+// withoutWildTimes drops the few requests at either end that lie far from all
+// others, as from a clock that was not set. One would stretch a replay over years.
+func withoutWildTimes(sorted []Request) []Request {
+	const fewestToJudge = 5
+	if len(sorted) < fewestToJudge {
+		return sorted
+	}
+	few := max(1, len(sorted)/100)
+	first, last := few, len(sorted)-1-few
+	near := func(a, b Request) bool {
+		gap := b.At - a.At
+		return gap <= 24*time.Hour || gap/10 <= sorted[last].At-sorted[first].At
+	}
+	for first > 0 && near(sorted[first-1], sorted[first]) {
+		first--
+	}
+	for last < len(sorted)-1 && near(sorted[last], sorted[last+1]) {
+		last++
+	}
+	return sorted[first : last+1]
+}
+
+// resolution returns the step of a log whose times are coarse, or else 0.
+func (c *collector) resolution(requests []Request) time.Duration {
+	if c.evidence.minutes == c.evidence.times {
+		c.note("The times have no seconds, so requests were spread within their minute.")
+		return time.Minute
+	}
+	whole := 0
+	for _, r := range requests {
+		if r.At%time.Second == 0 {
+			whole++
+		}
+	}
+	// A log with finer times has few on a whole second; one joined from two may have many.
+	if 3*whole > 2*len(requests) {
+		return time.Second
+	}
+	return 0
+}
+
+// settleTies orders the requests that share a time, and spreads those on a whole
+// step over that step. The offsets are random, as even spacing would hide the
+// near-collisions that cause stampedes. They depend on the key and the time
+// alone, so that the order of the lines does not matter.
+func (c *collector) settleTies(ctx context.Context, sorted []Request, step time.Duration) error {
+	hash := func(r Request) uint64 { return *c.keys.hashes.at(int(r.Key)) }
+	byTimeAndKey := func(a, b Request) int {
+		if a.At != b.At {
+			return cmp.Compare(a.At, b.At)
+		}
+		if a.Key != b.Key {
+			return cmp.Compare(hash(a), hash(b))
+		}
+		return cmp.Compare(a.LoadMicros, b.LoadMicros)
+	}
+	for len(sorted) > 0 {
+		start, length := sorted[0].At, 1
+		limit := start + 1
+		if step > 0 {
+			limit = start.Truncate(step) + step
+		}
+		for length < len(sorted) && sorted[length].At < limit {
+			length++
+		}
+		group := sorted[:length]
+		sorted = sorted[length:]
+		if err := sortRequests(ctx, group, byTimeAndKey); err != nil {
+			return err
+		}
+		if step == 0 || start%step != 0 {
+			continue
+		}
+		var random rand.PCG
+		for i := 0; i < length && group[i].At == start; i++ {
+			if i == 0 || group[i].Key != group[i-1].Key {
+				random.Seed(hash(group[i]), uint64(start))
+			}
+			group[i].At += time.Duration(random.Uint64() % uint64(step))
+		}
+		if err := sortRequests(ctx, group, byTimeAndKey); err != nil {
+			return err
+		}
+	}
+	return nil
+}
