@@ -114,6 +114,9 @@ func (c *collector) addRecord(line int) flaw {
 	c.key = appendKey(c.key[:0], field[roleHost], target, field[roleQuery])
 	c.requests.add(Request{At: time.Duration(when.at), Key: c.keys.number(c.key), LoadMicros: c.loadMicros(line)})
 	c.lines.add(uint32(line))
+	if c.requests.len%tidyEveryRequests == 0 {
+		tidy(c.requests.len)
+	}
 	return sound
 }
 

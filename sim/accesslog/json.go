@@ -79,7 +79,7 @@ func jsonColumns(sample []line) (columns []column, paths [][]string) {
 	var visit func(object gjson.Result, path []string)
 	visit = func(object gjson.Result, path []string) {
 		object.ForEach(func(key, value gjson.Result) bool {
-			path := append(path, key.Raw[1:len(key.Raw)-1])
+			path := append(path, strings.Trim(key.Raw, `"`))
 			if value.IsObject() && len(path) < maxDepth {
 				visit(value, path)
 			}
@@ -100,8 +100,8 @@ func jsonColumns(sample []line) (columns []column, paths [][]string) {
 		})
 	}
 	for _, l := range sample {
-		if text := objectIn(l.text); gjson.Valid(text) {
-			visit(gjson.Parse(text), make([]string, 0, maxDepth))
+		if new(jsonObject).parse(l.text, nil) == sound {
+			visit(gjson.Parse(objectIn(l.text)), make([]string, 0, maxDepth))
 		}
 	}
 	return columns, paths
@@ -152,10 +152,7 @@ func (o *jsonObject) parse(text string, rec *record) flaw {
 
 // scan reads the object that starts at s[i], and returns its end or -1.
 func (o *jsonObject) scan(s string, i int, rec *record) int {
-	if i = skipSpace(s, i+1); i < len(s) && s[i] == '}' {
-		return i + 1
-	}
-	for i < len(s) && s[i] == '"' {
+	for i = skipSpace(s, i+1); i < len(s) && s[i] == '"'; i = skipSpace(s, i+1) {
 		length := closingQuote(s[i:])
 		if length < 0 {
 			return -1
@@ -177,12 +174,12 @@ func (o *jsonObject) scan(s string, i int, rec *record) int {
 			return -1
 		}
 		if i = skipSpace(s, i); i == len(s) || s[i] != ',' {
-			if i < len(s) && s[i] == '}' {
-				return i + 1
-			}
-			return -1
+			break
 		}
-		i = skipSpace(s, i+1)
+	}
+	// This lets a last comma pass, which nginx's hand-written formats often have.
+	if i < len(s) && s[i] == '}' {
+		return i + 1
 	}
 	return -1
 }
@@ -228,7 +225,7 @@ func jsonText(raw string) string {
 	switch {
 	case raw == "" || raw == "null" || raw[0] == '{' || raw[0] == '[':
 		return ""
-	case raw[0] != '"':
+	case raw[0] != '"' || len(raw) == 1:
 		return raw
 	case strings.IndexByte(raw, '\\') < 0:
 		return strings.TrimSpace(raw[1 : len(raw)-1])

@@ -35,18 +35,21 @@ func findHeader(sample []line, opts *Options) (*table, bool) {
 		})
 	}
 	for _, l := range sample[:min(len(sample), headerSearchLines)] {
-		if strings.Contains(l.text, `":`) { // JSON, whose strings could pass for names
-			continue
-		}
 		for _, separator := range []byte(separators) {
 			cells, closed := splitRow(nil, l.text, separator)
-			if closed && len(cells) > 1 && len(cells) <= maxColumns && names(cells, roleTime) && names(cells, rolePath) {
+			// A stray quote marks another format, as in "GET /?fields=id,time,url,size".
+			if !closed || len(cells) < 2 || len(cells) > maxColumns || slices.ContainsFunc(cells, hasQuote) {
+				continue
+			}
+			if names(cells, roleTime) && names(cells, rolePath) {
 				return &table{separator: separator, header: l, names: cells}, true
 			}
 		}
 	}
 	return nil, false
 }
+
+func hasQuote(cell string) bool { return strings.Contains(cell, `"`) }
 
 func isName(cell string) bool {
 	return cell == "" || !isDigit(cell[0]) && !strings.ContainsAny(cell, "/?=")

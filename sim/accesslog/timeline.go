@@ -35,6 +35,7 @@ func (c *collector) finish(ctx context.Context) (*Log, error) {
 		}
 	}
 	c.requests, c.lines = blocks[Request]{}, blocks[uint32]{}
+	tidy(count)
 
 	if err := c.settleTies(ctx, requests, c.resolution(requests)); err != nil {
 		return nil, err
@@ -43,8 +44,10 @@ func (c *collector) finish(ctx context.Context) (*Log, error) {
 	for i := range requests {
 		requests[i].At -= start
 	}
-	log := c.log // a copy, which lets the collector's memory go
+	log := c.log
 	log.Start, log.Requests, log.Keys = time.Unix(0, int64(start)).UTC(), requests, c.keys.renumber(requests)
+	c.keys = keyTable{}
+	tidy(count)
 	return &log, nil
 }
 

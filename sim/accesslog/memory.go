@@ -1,6 +1,21 @@
 package accesslog
 
-const blockLen = 1 << 13
+import "runtime"
+
+const (
+	blockLen = 1 << 13
+
+	largeLogRequests  = 2 << 20
+	tidyEveryRequests = 1 << 19
+)
+
+// tidy collects garbage for a large log, whose heap the runtime would otherwise
+// let double. It is quick, since little of that heap holds pointers.
+func tidy(requests int) {
+	if requests >= largeLogRequests {
+		runtime.GC()
+	}
+}
 
 // blocks is a list that grows without copying. A slice of ten million requests
 // would leave several times its size behind as garbage.
