@@ -131,7 +131,7 @@ func durationSign(w word) (sign int, unit time.Duration) {
 func virtualHost(prefix string) string {
 	host, rest, _ := strings.Cut(prefix, " ")
 	client, rest, _ := strings.Cut(rest, " ")
-	if !strings.HasPrefix(rest, "- ") || strings.Count(rest, " ") != 2 || !strings.ContainsAny(client, ".:") {
+	if !strings.HasPrefix(rest, "- ") || strings.Count(rest, " ") < 2 || !strings.ContainsAny(client, ".:") {
 		return ""
 	}
 	name, port, hasPort := strings.Cut(host, ":")

@@ -34,6 +34,7 @@ func TestKeyAndLoadOfOneLine(t *testing.T) {
 		{text: "shop.example " + clf, key: "shop.example" + key},
 		{text: "shop.example " + clf, opts: Options{HostField: "none"}, key: key},
 		{text: "203.0.113.9 " + clf, key: key},
+		{text: "shop.example " + strings.Replace(clf, "- -", "- jo hn", 1), key: "shop.example" + key},
 		{text: "2001:db8::1 " + clf, key: key},
 		{text: "web-1  | " + clf, key: key},
 		{text: "Mar 15 12:00:00 web1 nginx[12]: " + clf, key: key},
