@@ -1,0 +1,97 @@
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// ceilingSlack is how far a ceiling lies ahead of the reading it came from.
+	ceilingSlack = time.Millisecond
+	// trustedPerSecond makes a ceiling last for a quarter of its slack at most.
+	trustedPerSecond = uint64(4 * time.Second / ceilingSlack)
+)
+
+// Stopwatch measures monotonic time on a [Clock]. It is a building block of the
+// cache, and may change.
+//
+// Reading the real clock costs more than the rest of a cache hit. A time cached
+// by a ticker would be cheaper, but after the process is frozen the first
+// readers would run before the ticker, and serve expired values. So the
+// Stopwatch keeps its last real reading with the processor's cycle counter
+// beside it. The counter runs on through a freeze, and while it has barely
+// moved, the time is known to be below a ceiling.
+type Stopwatch struct {
+	clock   Clock
+	start   time.Time
+	real    bool
+	trusted uint64 // cycles for which a ceiling holds; 0 if the counter is of no use
+
+	// Any goroutine may renew these. ceiling only rises, and is written before
+	// cyclesAt and read after it, so it is never older than cyclesAt.
+	cyclesAt atomic.Uint64
+	ceiling  atomic.Int64
+}
+
+// Start returns a Stopwatch that reads zero now.
+func Start(c Clock) *Stopwatch {
+	s := &Stopwatch{clock: c, start: c.Now()}
+	_, s.real = c.(Real)
+	// A synctest bubble's time has no monotonic reading, and ignores the processor.
+	monotonic := s.start != s.start.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading
+	if s.real && monotonic {
+		s.trusted = minCyclesPerSecond() / trustedPerSecond
+		s.Renew()
+	}
+	return s
+}
+
+// Now reads the clock.
+func (s *Stopwatch) Now() Instant {
+	if s.real {
+		return Instant(time.Since(s.start)) // half the cost of time.Now
+	}
+	return Instant(s.clock.Now().Sub(s.start))
+}
+
+// Ceiling returns, without reading the clock, an instant that is no earlier
+// than now and at most a millisecond later. If ok is false, call Renew instead.
+func (s *Stopwatch) Ceiling() (_ Instant, ok bool) {
+	// Unsigned, so that a counter that went backwards is not trusted either.
+	ok = cycles()-s.cyclesAt.Load() < s.trusted
+	return Instant(s.ceiling.Load()), ok
+}
+
+// Renew reads the clock, and lets Ceiling succeed for a while if it can.
+func (s *Stopwatch) Renew() Instant {
+	if s.trusted == 0 {
+		return s.Now()
+	}
+	at := cycles() // before the clock: a pause in between then only shortens the trust
+	now := s.Now()
+	for ceiling := int64(now.Add(ceilingSlack)); ; {
+		if old := s.ceiling.Load(); old >= ceiling || s.ceiling.CompareAndSwap(old, ceiling) {
+			break
+		}
+	}
+	s.cyclesAt.Store(at)
+	return now
+}
+
+// InstantOf converts a time on the clock to a reading. It goes by how far off t
+// is now, because the calendar may have been reset since the stopwatch started.
+func (s *Stopwatch) InstantOf(t time.Time) Instant {
+	now := s.clock.Now()
+	return Instant(now.Sub(s.start)).Add(t.Sub(now))
+}
+
+// At calls f when the stopwatch reads t.
+func (s *Stopwatch) At(t Instant, f func()) Timer { return s.clock.AfterFunc(t.Sub(s.Now()), f) }
+
+// RealTime converts a reading to the time of package time, if the clock is [Real].
+func (s *Stopwatch) RealTime(t Instant) (_ time.Time, ok bool) {
+	if !s.real {
+		return time.Time{}, false
+	}
+	return s.start.Add(time.Duration(t)), true
+}
