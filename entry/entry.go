@@ -1,0 +1,83 @@
+// Package entry holds a cached value with its load time (delta) and expiry,
+// and the rule that decides when to refresh it early.
+//
+// It is a building block of package xfetch, and may change in any release.
+package entry
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/xfetch/xfetch/clock"
+)
+
+// Entry is one value of one key. Readers hold entries without a lock, so an
+// entry is filled in before it is published, and a new value gets a new entry.
+// Only the atomic fields of [Life] change afterwards.
+type Entry[K comparable, V any] struct {
+	Life
+	Key   K
+	Value V
+}
+
+// Life is all that is known about an entry but its key and value. It takes 40
+// bytes, so that with a string key and a one-word value a hit touches one
+// cache line of the entry.
+type Life struct {
+	Born   clock.Instant // when the load ended
+	Expiry clock.Instant // the first instant at which the value is not live
+	Extra  *Extra        // nil for most entries
+
+	usage atomic.Uint32 // see usage
+	plan  atomic.Uint32 // see plan
+	delta float32       // nanoseconds
+
+	// Slot belongs to package shard. It stands here because anywhere else
+	// padding would push the entry past the cache line.
+	Slot atomic.Uint32
+}
+
+// Extra is what only some entries have.
+type Extra struct {
+	Weight int64 // its share of a bound on bytes
+	Tags   []string
+	Windows
+	NotFound bool // the origin has no value for the key
+}
+
+// Windows are the times past expiry for which an entry is still of use.
+// For the stale windows, zero means the cache's own and negative means none.
+type Windows struct {
+	StaleWhileRevalidate time.Duration
+	StaleIfError         time.Duration
+	Keep                 time.Duration
+}
+
+// Live reports whether the value has not expired.
+func (l *Life) Live(now clock.Instant) bool { return now < l.Expiry }
+
+// Delta returns the load time that the rule works with.
+func (l *Life) Delta() time.Duration { return time.Duration(min(float64(l.delta), math.MaxInt64/2)) }
+
+// Weight returns the entry's share of a bound on bytes.
+func (l *Life) Weight() int64 {
+	if l.Extra == nil {
+		return 0
+	}
+	return l.Extra.Weight
+}
+
+// Tags returns the entry's tags, which the caller must not change.
+func (l *Life) Tags() []string {
+	if l.Extra == nil {
+		return nil
+	}
+	return l.Extra.Tags
+}
+
+// NotFound reports whether the entry records that its key has no value.
+func (l *Life) NotFound() bool { return l.Extra != nil && l.Extra.NotFound }
+
+// span is the length of the life in nanoseconds.
+func (l *Life) span() float64 { return max(1, float64(l.Expiry.Sub(l.Born))) }
