@@ -1,0 +1,161 @@
+package shard
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/xfetch/xfetch/entry"
+)
+
+const (
+	// segmentBits splits the index so that growing one part is a short pause,
+	// and writers rarely meet.
+	segmentBits = 6
+	// bucketSlots and their tag word fill one cache line.
+	bucketSlots = 7
+	// growAbove is the mean number of entries a bucket at which a segment
+	// doubles: fuller than this, too many lookups need a second bucket.
+	growAbove = 5
+
+	everyByte   = 0x0001010101010101 // a 1 in each tag's byte
+	tagHighBits = everyByte << 7
+	passedShift = 8 * bucketSlots
+	passedStuck = 0xff
+)
+
+// index finds a key's entry without a lock. It is an open-addressed table whose
+// entries never move within an array, so that a reader cannot miss one; growth
+// publishes a new array. Its hash is seeded, so clients cannot choose keys that
+// collide.
+type index[K comparable, V any] struct {
+	seed    maphash.Seed
+	arrays  [1 << segmentBits]atomic.Pointer[[]bucket[K, V]]
+	writers [1 << segmentBits]segmentWriter
+}
+
+type segmentWriter struct {
+	_     [cacheLine - 16]byte
+	mu    sync.Mutex
+	count int
+}
+
+type bucket[K comparable, V any] struct {
+	// Byte i is 0 if slot i is free, or else 7 bits of its hash with the high bit
+	// set. The top byte counts the entries that found this bucket full and went
+	// on: a search ends where it is zero, so removal needs no tombstones.
+	tags  atomic.Uint64
+	slots [bucketSlots]atomic.Pointer[entry.Entry[K, V]]
+}
+
+func segmentOf(hash uint64) uint64 { return hash >> (64 - segmentBits) }
+func tagOf(hash uint64) uint64     { return hash>>48&0xff | 0x80 }
+
+// matching sets the high bit of each byte that may hold the hash's tag.
+func matching(tags, hash uint64) uint64 {
+	diff := tags ^ tagOf(hash)*everyByte
+	return (diff - everyByte) &^ diff & tagHighBits
+}
+
+func firstSlot(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
+
+// reset empties the index, or readies a new one.
+func (x *index[K, V]) reset() {
+	for i := range x.arrays {
+		x.writers[i].mu.Lock()
+		x.writers[i].count = 0
+		x.arrays[i].Store(new(make([]bucket[K, V], 1)))
+		x.writers[i].mu.Unlock()
+	}
+}
+
+func (x *index[K, V]) get(key K) *entry.Entry[K, V] {
+	hash := maphash.Comparable(x.seed, key)
+	buckets := *x.arrays[segmentOf(hash)].Load()
+	mask := uint64(len(buckets) - 1)
+	for step := uint64(0); step <= mask; step++ {
+		b := &buckets[(hash+step)&mask]
+		tags := b.tags.Load()
+		for m := matching(tags, hash); m != 0; m &= m - 1 {
+			if e := b.slots[firstSlot(m)].Load(); e != nil && e.Key == key {
+				return e
+			}
+		}
+		if tags>>passedShift == 0 {
+			break
+		}
+	}
+	return nil
+}
+
+// swap puts next in the place of old, which have the same key. To add, old is
+// nil; to remove, next is.
+func (x *index[K, V]) swap(key K, old, next *entry.Entry[K, V]) {
+	hash := maphash.Comparable(x.seed, key)
+	array, w := &x.arrays[segmentOf(hash)], &x.writers[segmentOf(hash)]
+	w.mu.Lock()
+	buckets := *array.Load()
+	switch {
+	case old == nil:
+		place(buckets, hash, next)
+		if w.count++; w.count > len(buckets)*growAbove {
+			array.Store(x.rehash(buckets, len(buckets)*2))
+		}
+	case next == nil:
+		displace(buckets, hash, old, nil)
+		if w.count--; w.count < len(buckets)/2 {
+			array.Store(x.rehash(buckets, len(buckets)/2))
+		}
+	default:
+		displace(buckets, hash, old, next)
+	}
+	w.mu.Unlock()
+}
+
+func (x *index[K, V]) rehash(old []bucket[K, V], size int) *[]bucket[K, V] {
+	buckets := make([]bucket[K, V], size)
+	for i := range old {
+		for m := old[i].tags.Load() & tagHighBits; m != 0; m &= m - 1 {
+			e := old[i].slots[firstSlot(m)].Load()
+			place(buckets, maphash.Comparable(x.seed, e.Key), e)
+		}
+	}
+	return &buckets
+}
+
+func place[K comparable, V any](buckets []bucket[K, V], hash uint64, e *entry.Entry[K, V]) {
+	for at := hash; ; at++ {
+		b := &buckets[at&uint64(len(buckets)-1)]
+		tags := b.tags.Load()
+		if free := ^tags & tagHighBits; free != 0 {
+			b.slots[firstSlot(free)].Store(e)
+			b.tags.Store(tags | tagOf(hash)<<(8*firstSlot(free)))
+			return
+		}
+		if tags>>passedShift != passedStuck {
+			b.tags.Store(tags + 1<<passedShift)
+		}
+	}
+}
+
+// displace overwrites the slot of old, which must be present, and frees the
+// slot if next is nil.
+func displace[K comparable, V any](buckets []bucket[K, V], hash uint64, old, next *entry.Entry[K, V]) {
+	for at := hash; ; at++ {
+		b := &buckets[at&uint64(len(buckets)-1)]
+		tags := b.tags.Load()
+		for m := matching(tags, hash); m != 0; m &= m - 1 {
+			if slot := firstSlot(m); b.slots[slot].Load() == old {
+				b.slots[slot].Store(next)
+				if next == nil {
+					b.tags.Store(tags &^ (0xff << (8 * slot)))
+				}
+				return
+			}
+		}
+		if next == nil && tags>>passedShift != passedStuck {
+			b.tags.Store(tags - 1<<passedShift)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package shard is the cache's table: lookups that take no lock, eviction under
+// a strict bound, and the release of expired entries.
+//
+// It is a building block of package xfetch, and may change in any release.
+package shard
+
+import (
+	"hash/maphash"
+	"math"
+	"math/bits"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+)
+
+const (
+	cacheLine = 64
+	maxShards = 64
+	// minShardEntries keeps shards large enough for eviction to choose well.
+	minShardEntries = 2048
+	// guessedWeight turns a bound on bytes into a number of shards.
+	guessedWeight = 4096
+)
+
+// Config sets up a [Table]. A bound of zero is no bound.
+type Config[K comparable] struct {
+	MaxEntries int
+	MaxBytes   int64
+	Watch      *clock.Stopwatch
+	// Hash replaces xxhash, so that tests can make keys collide.
+	Hash func(K) uint64
+}
+
+// Table holds entries. Get takes no lock; every change goes through the key's
+// locked [Shard].
+//
+// Lock order: a shard, then either a segment of the index or the sweeper. The
+// holder of a shard only ever tries for another, except in Clear.
+type Table[K comparable, V any] struct {
+	index  index[K, V]
+	shards []Shard[K, V]
+	hasher stableHasher[K]
+	hashBy func(K) uint64
+
+	// The bounds are shared, so that nothing is evicted until the whole cache is
+	// full, and one value may be larger than a shard's share.
+	_              [cacheLine]byte
+	entries, bytes budget
+	_              [cacheLine]byte
+
+	sweeper sweeper
+}
+
+// New returns an empty table.
+func New[K comparable, V any](cfg Config[K]) *Table[K, V] {
+	t := &Table[K, V]{hasher: newStableHasher[K](), hashBy: cfg.Hash}
+	t.index.seed = maphash.MakeSeed()
+	t.index.reset()
+	t.entries.limit, t.bytes.limit = orUnbounded(int64(cfg.MaxEntries)), orUnbounded(cfg.MaxBytes)
+	t.sweeper.init(cfg.Watch, t.sweep)
+
+	fits := min(t.entries.limit, t.bytes.limit/guessedWeight) / minShardEntries
+	t.shards = make([]Shard[K, V], 1<<(bits.Len64(uint64(min(max(fits, 1), maxShards)))-1))
+	for i := range t.shards {
+		t.shards[i].table, t.shards[i].ID = t, i
+		t.shards[i].reset()
+	}
+	return t
+}
+
+func orUnbounded(limit int64) int64 {
+	if limit == 0 {
+		return math.MaxInt64
+	}
+	return limit
+}
+
+// Get returns the key's entry, expired or not, or nil.
+func (t *Table[K, V]) Get(key K) *entry.Entry[K, V] { return t.index.get(key) }
+
+// Len returns the number of entries. It never exceeds the bound.
+func (t *Table[K, V]) Len() int { return int(t.entries.used.Load()) }
+
+// Bytes returns the weight of all entries. It never exceeds the bound.
+func (t *Table[K, V]) Bytes() int64 { return t.bytes.used.Load() }
+
+// Shards returns the number of shards.
+func (t *Table[K, V]) Shards() int { return len(t.shards) }
+
+// Hash returns the hash that Lock and Put take.
+func (t *Table[K, V]) Hash(key K) uint64 {
+	if t.hashBy != nil {
+		return t.hashBy(key)
+	}
+	return t.hasher.hash(key)
+}
+
+// Lock locks the shard of a key's hash. Numbers below Shards name each shard.
+func (t *Table[K, V]) Lock(hash uint64) *Shard[K, V] {
+	s := &t.shards[hash&uint64(len(t.shards)-1)]
+	s.mu.Lock()
+	return s
+}
+
+// Each calls visit with each shard in turn, locked.
+func (t *Table[K, V]) Each(visit func(*Shard[K, V])) {
+	for i := range t.shards {
+		s := t.Lock(uint64(i))
+		visit(s)
+		s.Unlock()
+	}
+}
+
+// Clear removes every entry. It calls alongside for each shard, so that the
+// caller can clear what it guards with the shard's lock in the same step.
+func (t *Table[K, V]) Clear(alongside func(*Shard[K, V])) {
+	for i := range t.shards {
+		// Emptied at once: the holder of a later shard may be waiting for this room.
+		s := t.Lock(uint64(i))
+		t.entries.give(int64(s.policy.len()))
+		t.bytes.give(s.bytes)
+		s.reset()
+		alongside(s)
+	}
+	t.index.reset()
+	t.sweeper.stop()
+	for i := range t.shards {
+		t.shards[i].Unlock()
+	}
+}
