@@ -1,0 +1,88 @@
+package core
+
+import (
+	"errors"
+	"time"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+)
+
+// Outcome is how a load ended.
+type Outcome[V any] struct {
+	Value V
+	Err   error
+	Took  time.Duration // the loader's own time: delta
+
+	Expiry    clock.Instant // if OwnExpiry; otherwise the TTL applies
+	OwnExpiry bool
+	Weight    int64
+	Tags      []string // the core keeps the slice
+	entry.Windows
+	NoStore bool
+	Private bool // Value or Err is only for the reader that began the load
+
+	Remote bool          // the value came from the shared tier and not the origin
+	Age    time.Duration // how long before now it was loaded
+}
+
+// Finish ends a load and releases its readers. Only the first call for a flight
+// counts, so a result that comes after a timeout is dropped. It reports whether
+// it was the first, with a failure of the origin.
+func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant) (failed bool) {
+	// errors.Is may call a user's methods, so it comes before the lock.
+	notFound := out.Err != nil && errors.Is(out.Err, ErrNotFound)
+	r := result[K, V]{err: out.Err, private: out.Private, remote: out.Remote}
+	r.failed = out.Err != nil && !notFound && !out.Private && !c.Closed()
+	if out.Err == nil || notFound {
+		r.entry = c.newEntry(f.Key, out, notFound, now)
+	}
+
+	h := c.lock(f.Key, f.hash)
+	if f.tagDrops == nil {
+		h.Unlock()
+		return false
+	}
+	r.voidFrom = f.firstDropOf(out.Tags)
+	f.result, f.tagDrops = r, nil
+	if !out.Remote {
+		h.stats.countLoad(out.Took, r.failed)
+	}
+	if h.flights[f.Key] == f {
+		delete(h.flights, f.Key)
+		c.apply(h, f, out, now)
+	}
+	h.Unlock()
+	close(f.Done)
+	return r.failed
+}
+
+// apply records the outcome of a current flight.
+func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now clock.Instant) {
+	e := f.result.entry
+	switch {
+	case c.Closed():
+	case out.Private:
+		// The old value stays suspended: another refresh would be as useless.
+	case f.result.failed:
+		h.failures.record(f.Key, out.Err, now, c.cfg.Random(), maxFailingKeys/len(c.sides))
+		if h.present != nil {
+			c.rule.Resume(&h.present.Life)
+		}
+	case out.NoStore || f.result.voidFrom != 0 || !worthStoring(e, out, now):
+		// The origin has a newer answer, so the old one must not be served again.
+		h.failures.forget(f.Key)
+		h.Remove(h.present)
+	default:
+		h.failures.forget(f.Key)
+		stalled := f.Cause == Early && out.OwnExpiry && f.Old != nil &&
+			e.Expiry.Sub(f.Old.Expiry) < e.Expiry.Sub(now)/2
+		c.store(h, e, entry.Birth{Loaded: true, Took: out.Took, Stalled: stalled}, now)
+	}
+}
+
+// worthStoring is false for a value that is born expired, unless its loader
+// asked for a time past expiry.
+func worthStoring[K comparable, V any](e *entry.Entry[K, V], out *Outcome[V], now clock.Instant) bool {
+	return e.Live(now) || !e.NotFound() && now < e.Expiry.Add(longest(out.Windows))
+}

@@ -1,0 +1,103 @@
+package core
+
+import (
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+)
+
+// Cause is why a load began.
+type Cause uint8
+
+const (
+	// Miss is a read with no value to return.
+	Miss Cause = iota
+	// Early is a read of a live value for which the rule fired.
+	Early
+	// Revalidate is a read that was given a stale value.
+	Revalidate
+	// Reload is a request to load now.
+	Reload
+	// Alone is a read that waited for a result private to another reader.
+	// Nobody joins its load, and the result is not stored.
+	Alone
+)
+
+// Flight is one load of one key.
+//
+// A flight is current while its shard lists it under its key. Only a current
+// flight can be joined, and only its outcome is stored. An invalidation takes it
+// off the list; it then runs on for the readers that it already has, whose reads
+// began before the invalidation. Comparing flights, and not keys, settles this:
+//
+//  1. Load A begins.
+//  2. Delete unlists A.
+//  3. A reader begins load B.
+//  4. A ends. It is not current, so it neither stores its value nor unlists B.
+type Flight[K comparable, V any] struct {
+	Key   K
+	Cause Cause
+	Began clock.Instant
+	Old   *entry.Entry[K, V] // the value to be replaced, if there is one
+	Done  chan struct{}      // closed by Finish
+
+	hash     uint64
+	tagDrops *tagDrop // the latest when the load began; nil once it is finished
+
+	result result[K, V] // written once under the shard's lock, and read after Done
+}
+
+type result[K comparable, V any] struct {
+	entry    *entry.Entry[K, V]
+	err      error
+	failed   bool // err is a failure of the origin, and not an answer
+	private  bool
+	remote   bool
+	voidFrom uint64 // the count of the first tagDrop that names one of its tags, or 0
+}
+
+// lead begins a load.
+func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) Answer[K, V] {
+	f := &Flight[K, V]{
+		Key: key, Cause: cause, Began: now, Done: make(chan struct{}),
+		hash: h.hash, tagDrops: c.tagDrops.Load(),
+	}
+	if old := h.present; old != nil && !old.NotFound() && now < c.release(&old.Life) {
+		f.Old = old
+	}
+	if cause != Alone {
+		if h.flights == nil {
+			h.flights = map[K]*Flight[K, V]{}
+		}
+		h.flights[key] = f
+		if f.Old != nil {
+			f.Old.Suspend()
+		}
+	}
+	return Answer[K, V]{Flight: f, Leader: true}
+}
+
+// BeginRefresh begins a background load to replace e. It returns nil if e has
+// been replaced, or its key is loading or backing off.
+func (c *Core[K, V]) BeginRefresh(e *entry.Entry[K, V], now clock.Instant) *Flight[K, V] {
+	h := c.lock(e.Key, c.table.Hash(e.Key))
+	defer h.Unlock()
+	if h.present != e || c.Closed() || h.flights[e.Key] != nil || h.failures.backoff(e.Key, now) != nil {
+		return nil
+	}
+	if !e.Live(now) {
+		return c.lead(h, e.Key, Revalidate, now).Flight
+	}
+	h.stats.EarlyRefreshes++
+	h.stats.RefreshGap.observe(e.Expiry.Sub(now))
+	return c.lead(h, e.Key, Early, now).Flight
+}
+
+// BeginReload begins a load that supersedes any in flight, and ignores back-off.
+func (c *Core[K, V]) BeginReload(key K, now clock.Instant) Answer[K, V] {
+	h := c.lock(key, c.table.Hash(key))
+	defer h.Unlock()
+	if err := c.refusal(key); err != nil {
+		return Answer[K, V]{Err: err}
+	}
+	return c.lead(h, key, Reload, now)
+}

@@ -1,0 +1,101 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/shard"
+)
+
+// Set stores a value that was not loaded. If it does not fit, the key is deleted.
+func (c *Core[K, V]) Set(key K, out *Outcome[V], now clock.Instant) error {
+	e := c.newEntry(key, out, false, now)
+	h := c.lock(key, c.table.Hash(key))
+	defer h.Unlock()
+	if err := c.refusal(key); err != nil {
+		return err
+	}
+	h.supersede(key)
+	if !c.store(h, e, entry.Birth{}, now) {
+		return fmt.Errorf("xfetch: a value of %d bytes is larger than MaxBytes (%d)", out.Weight, c.cfg.MaxBytes)
+	}
+	return nil
+}
+
+// Delete removes a key.
+func (c *Core[K, V]) Delete(key K) {
+	h := c.lock(key, c.table.Hash(key))
+	defer h.Unlock()
+	h.supersede(key)
+	h.Remove(h.present)
+}
+
+// supersede voids the key's load in flight, and its back-off.
+func (s *side[K, V]) supersede(key K) {
+	if len(s.flights) > 0 {
+		delete(s.flights, key)
+	}
+	s.failures.forget(key)
+}
+
+// Clear removes every key.
+func (c *Core[K, V]) Clear() {
+	c.table.Clear(func(s *shard.Shard[K, V]) {
+		c.sides[s.ID].flights, c.sides[s.ID].failures = nil, failures[K]{}
+	})
+}
+
+// Close empties the core for good, so that the hit path need not ask whether it
+// is closed. The driver must still finish the flights that it leads.
+func (c *Core[K, V]) Close() {
+	c.closed.Store(true)
+	c.Clear()
+}
+
+// tagDrop is one call of DeleteTag. A load's tags are known only when it ends,
+// so each flight holds the latest drop at its start, and follows next to learn
+// of later ones. Drops older than every flight are garbage.
+type tagDrop struct {
+	tag   string
+	count uint64 // drops so far, this one included
+	next  atomic.Pointer[tagDrop]
+}
+
+// DeleteTag removes every entry with the tag, and voids loads in flight that
+// turn out to have it. A load that ends meanwhile holds its shard's lock either
+// before the visit below, which then removes its entry, or after, and sees the drop.
+func (c *Core[K, V]) DeleteTag(tag string) {
+	for appended := false; !appended; {
+		last := c.tagDrops.Load()
+		appended = last.next.CompareAndSwap(nil, &tagDrop{tag: tag, count: last.count + 1})
+		c.tagDrops.CompareAndSwap(last, last.next.Load()) // for whichever call won
+	}
+	c.table.Each(func(s *shard.Shard[K, V]) {
+		for _, e := range s.Tagged(tag) {
+			c.sides[s.ID].supersede(e.Key)
+			s.Remove(e)
+		}
+	})
+}
+
+// firstDropOf returns the count of the first drop since the load began that
+// names one of tags, or 0. The old value's tags count too, because the loader
+// was shown that value.
+func (f *Flight[K, V]) firstDropOf(tags []string) uint64 {
+	var oldTags []string
+	if f.Old != nil {
+		oldTags = f.Old.Tags()
+	}
+	if len(tags)+len(oldTags) == 0 {
+		return 0
+	}
+	for drop := f.tagDrops.next.Load(); drop != nil; drop = drop.next.Load() {
+		if slices.Contains(tags, drop.tag) || slices.Contains(oldTags, drop.tag) {
+			return drop.count
+		}
+	}
+	return 0
+}
