@@ -1,0 +1,115 @@
+package xfetch
+
+import (
+	"context"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/shard"
+)
+
+// Cache holds values by key, loads those it lacks, and refreshes those in use
+// before they expire. It is safe for concurrent use.
+type Cache[K comparable, V any] struct {
+	core  *core.Core[K, V]
+	watch *clock.Stopwatch
+	opts  Options[K, V]
+
+	// No two locks below are held together, nor any with a lock of the core.
+	slots      slots
+	running    running[K, V]
+	nesting    nesting[K, V]
+	refreshLog refreshLog
+}
+
+// New returns an empty cache, or an error that names each bad option.
+func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	opts.fillDefaults()
+	watch := clock.Start(opts.Clock)
+	return &Cache[K, V]{
+		core: core.New[K, V](core.Config[K]{
+			Config:               shard.Config[K]{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Watch: watch},
+			TTL:                  opts.TTL,
+			Mode:                 entry.Mode(opts.Refresh),
+			Beta:                 opts.Beta,
+			Jitter:               opts.Jitter,
+			StaleWhileRevalidate: opts.StaleWhileRevalidate,
+			StaleIfError:         opts.StaleIfError,
+			NotFoundTTL:          opts.NotFoundTTL,
+		}),
+		watch:      watch,
+		opts:       opts,
+		slots:      newSlots(opts.MaxConcurrentLoads),
+		running:    running[K, V]{watch: watch, timeout: opts.LoadTimeout},
+		refreshLog: refreshLog{logger: opts.Logger},
+	}, nil
+}
+
+// Get returns the key's value. A live value is returned at once, even if ctx has
+// ended, and may be refreshed in the background. Otherwise Get waits for the
+// key's load until ctx ends; the load itself goes on.
+func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
+	if e := c.core.Hit(key); e != nil {
+		return c.copyOf(e.Value), nil
+	}
+	return c.valueOf(c.read(ctx, key, c.plainLoader()))
+}
+
+// Reload loads the key now and returns the result, while other callers keep the
+// present value. It never joins a load in flight but supersedes it, which also
+// frees a key from a stuck load. It does not wait out a back-off. If the load
+// fails, Reload returns the error, and the present value stays.
+func (c *Cache[K, V]) Reload(ctx context.Context, key K) (V, error) {
+	load := c.plainLoader()
+	var refusal error
+	if load == nil {
+		refusal = errNoLoad
+	} else if parent := c.callingJob(ctx); parent != nil && parent.loads(key) {
+		refusal = errCycle
+	}
+	if refusal != nil {
+		return c.valueOf(core.Answer[K, V]{Err: refusal})
+	}
+	return c.valueOf(c.resolve(ctx, c.core.BeginReload(key, c.watch.Now()), load))
+}
+
+// Peek returns the key's value if it is in memory and live. It does not load or
+// refresh, and does not count as a read.
+func (c *Cache[K, V]) Peek(key K) (value V, ok bool) {
+	if e := c.core.Peek(key); e != nil {
+		return c.copyOf(e.Value), true
+	}
+	return value, false
+}
+
+// Len returns the number of entries in memory. That includes remembered
+// not-founds, and expired values until they are released: within a second of the
+// end of their stale windows.
+func (c *Cache[K, V]) Len() int { return c.core.Len() }
+
+// Close empties the cache, cancels the contexts of its loads, and releases their
+// callers with [ErrClosed]. It does not wait for loaders to return. Closing again
+// does nothing.
+func (c *Cache[K, V]) Close() error {
+	c.core.Close()
+	c.running.close()
+	return nil
+}
+
+func (c *Cache[K, V]) copyOf(value V) V {
+	if c.opts.Clone == nil {
+		return value
+	}
+	return c.opts.Clone(value)
+}
+
+func (c *Cache[K, V]) valueOf(a core.Answer[K, V]) (value V, err error) {
+	if a.Err != nil {
+		return value, a.Err
+	}
+	return c.copyOf(a.Entry.Value), nil
+}

@@ -1,0 +1,24 @@
+// Package xfetch is a loading cache that stops stampedes.
+//
+// When a hot key expires in a plain cache, its readers all miss at once and
+// fall on the origin: the database or service that the values come from. This
+// cache stores each value with the time that it took to load (delta), and lets
+// each read draw lots to refresh the value in the background shortly before it
+// expires. Readers neither wait nor get an expired value, and the origin sees
+// one load.
+//
+// # Promises
+//
+//  1. An expired value is never returned, unless a stale option allows it.
+//  2. A key has one load at a time, which all its callers share.
+//  3. A read of a live value never waits and never fails.
+//  4. A load belongs to no caller. It outlives their deadlines, and its context
+//     holds none of their values.
+//  5. Once Delete, Set, Clear or DeleteTag returns, no earlier load is stored,
+//     and no later caller gets its result.
+//  6. A loader's panic or runtime.Goexit is an error to every caller that waits.
+//  7. From a key's third failure in a row, its loads back off.
+//  8. Memory is bounded, and expired values are released without being read.
+//  9. No loader or callback runs under a lock.
+//  10. The cache works inside testing/synctest, and Close releases every caller.
+package xfetch

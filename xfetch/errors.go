@@ -1,0 +1,62 @@
+package xfetch
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/xfetch/xfetch/internal/core"
+)
+
+var (
+	// ErrNotFound is what a loader returns, bare or wrapped, for a key that has no
+	// value. It is an answer and not a failure: it removes the old value whatever
+	// the stale options say, and is remembered for [Options.NotFoundTTL].
+	ErrNotFound = core.ErrNotFound
+	// ErrBackoff means that the key's last three or more loads failed, and it is
+	// too soon to try again. The error also wraps the last failure.
+	ErrBackoff = core.ErrBackoff
+	// ErrClosed is returned once the cache is closed.
+	ErrClosed = core.ErrClosed
+)
+
+var (
+	errNoLoad = errors.New("xfetch: there is nothing to load with: Options.Load is not set")
+	errCycle  = errors.New("xfetch: a loader would wait for its own key, directly or through other loaders")
+)
+
+// PrivateError marks a loader's error as belonging to the caller that set off the
+// load, such as a rejection of that caller's credentials. The other callers load
+// for themselves, and the error does not count towards back-off.
+func PrivateError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return privateError{err}
+}
+
+type privateError struct{ error }
+
+func (e privateError) Unwrap() error { return e.error }
+
+func isPrivate(err error) bool {
+	_, private := errors.AsType[privateError](err) //nolint:errcheck // the match itself is not needed
+	return private
+}
+
+// PanicError is the error of a load that panicked or called [runtime.Goexit].
+type PanicError struct {
+	Value any // what was passed to panic; nil for Goexit
+	Stack []byte
+}
+
+func newPanicError(recovered any) *PanicError {
+	return &PanicError{Value: recovered, Stack: debug.Stack()}
+}
+
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return fmt.Sprintf("xfetch: loader called runtime.Goexit\n\n%s", e.Stack)
+	}
+	return fmt.Sprintf("xfetch: loader panicked: %v\n\n%s", e.Value, e.Stack)
+}

@@ -1,0 +1,117 @@
+package xfetch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/core"
+)
+
+// Result is a loaded value, with how to keep it. Beside [ErrNotFound], its
+// Expires, Tags and NoStore apply to the not-found; beside any error, Private does.
+type Result[V any] struct {
+	Value V
+	// Expires overrides the TTL and its jitter. If it is past, the value is
+	// returned but not stored, unless it is within one of the windows below.
+	Expires time.Time
+	// Tags are names by which [Cache.DeleteTag] can drop the value.
+	Tags []string
+
+	// NoStore gives the value to all callers that wait for it, stores nothing, and
+	// removes the old value.
+	NoStore bool
+	// Private gives the value only to the caller that set off the load, and leaves
+	// the cache as it was. The other callers load for themselves, in parallel.
+	Private bool
+
+	// StaleWhileRevalidate and StaleIfError override the options of those names.
+	// Zero means the option's value, and a negative duration means none.
+	StaleWhileRevalidate, StaleIfError time.Duration
+	// Keep holds the value for this long past its expiry, only to show it to the
+	// next loader as old.
+	Keep time.Duration
+}
+
+// Source is where an answer came from.
+type Source uint8
+
+const (
+	// FromMemory is a value that the cache held: a hit, or a stale answer.
+	FromMemory Source = iota
+	// FromLoader is a value that the caller waited for a loader to return.
+	FromLoader
+	// FromRemote is a value that the caller waited for the shared tier to supply.
+	FromRemote
+)
+
+func (s Source) String() string {
+	switch s {
+	case FromMemory:
+		return "memory"
+	case FromLoader:
+		return "loader"
+	default:
+		return "remote"
+	}
+}
+
+// Info describes the value that [Cache.Fetch] returned. It is zero with an error.
+type Info struct {
+	Source Source
+	Age    time.Duration // since the value was loaded or set
+	Stale  bool          // the value has expired, and a stale window allowed it
+	Shared bool          // the caller waited for a load that another call set off
+}
+
+var errNilLoader = errors.New("xfetch: there is nothing to load with: Fetch was given a nil loader")
+
+// Fetch is Get with a loader of its own, which says how to keep its value. The
+// loader is shown the value that it replaces, or nil, so that it can revalidate;
+// it must not change that value.
+//
+// The loader may run after Fetch has returned, even on a hit, and its result goes
+// to other callers of the key. So it must not use a request, a transaction or
+// anything else that ends with the call.
+func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Context, key K, old *V) (Result[V], error)) (V, Info, error) {
+	if e := c.core.Hit(key); e != nil {
+		return c.copyOf(e.Value), Info{Age: c.watch.Now().Sub(e.Born)}, nil
+	}
+	var a core.Answer[K, V]
+	if load == nil {
+		a = c.core.ReadMemory(key, c.watch.Now(), errNilLoader)
+	} else {
+		a = c.read(ctx, key, resultLoader[K, V](load))
+	}
+	value, err := c.valueOf(a)
+	if err != nil {
+		return value, Info{}, err
+	}
+	info := Info{Age: c.watch.Now().Sub(a.Entry.Born), Stale: a.Stale, Shared: a.Loaded && !a.Leader}
+	if a.Remote {
+		info.Source = FromRemote
+	} else if a.Loaded {
+		info.Source = FromLoader
+	}
+	return value, info, nil
+}
+
+// resultLoader is the loader of a Fetch. It takes one flight.
+type resultLoader[K comparable, V any] func(context.Context, K, *V) (Result[V], error)
+
+func (fn resultLoader[K, V]) load(ctx context.Context, c *Cache[K, V], flights []*core.Flight[K, V], outs []core.Outcome[V]) {
+	var old *V
+	if e := flights[0].Old; e != nil {
+		old = new(c.copyOf(e.Value))
+	}
+	r, err := fn(ctx, flights[0].Key, old)
+	outs[0] = core.Outcome[V]{
+		Value: r.Value, Err: err, Tags: slices.Clone(r.Tags), NoStore: r.NoStore, Private: r.Private,
+		Windows: entry.Windows{StaleWhileRevalidate: r.StaleWhileRevalidate, StaleIfError: r.StaleIfError, Keep: r.Keep},
+	}
+	if !r.Expires.IsZero() {
+		outs[0].Expiry, outs[0].OwnExpiry = c.watch.InstantOf(r.Expires), true
+	}
+}

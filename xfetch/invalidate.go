@@ -1,0 +1,44 @@
+package xfetch
+
+import (
+	"context"
+
+	"github.com/xfetch/xfetch/internal/core"
+)
+
+// Set stores a value for the TTL, and voids any load of the key in flight. A value
+// larger than [Options.MaxBytes] gets an error, and leaves the key deleted.
+//
+// Like the other invalidations, Set takes effect even if ctx has ended.
+func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
+	out := core.Outcome[V]{Value: c.copyOf(value)}
+	c.weigh(key, &out)
+	return c.core.Set(key, &out, c.watch.Now())
+}
+
+// Delete removes the key, with its stale copy and its back-off. A load in flight
+// still answers the callers that it has, but is not stored, and nobody joins it.
+func (c *Cache[K, V]) Delete(ctx context.Context, key K) error {
+	c.core.Delete(key)
+	return c.errIfClosed()
+}
+
+// DeleteTag deletes every key whose [Result] had the tag, including a load in
+// flight that turns out to have it.
+func (c *Cache[K, V]) DeleteTag(ctx context.Context, tag string) error {
+	c.core.DeleteTag(tag)
+	return c.errIfClosed()
+}
+
+// Clear deletes every key.
+func (c *Cache[K, V]) Clear(ctx context.Context) error {
+	c.core.Clear()
+	return c.errIfClosed()
+}
+
+func (c *Cache[K, V]) errIfClosed() error {
+	if c.core.Closed() {
+		return ErrClosed
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package xfetch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/internal/core"
+)
+
+// job is one call of a loader, for one flight or a batch of them.
+//
+// It always has a goroutine of its own. Loading on the first caller's would be
+// quicker, but that caller could then leave neither on its own deadline nor when
+// a loader hangs.
+//
+// A job ends once: when its loader returns, panics or exits, when its time is up,
+// or when the cache closes. Whoever takes it off the running list ends it.
+type job[K comparable, V any] struct {
+	loadContext
+	cache      *Cache[K, V]
+	loader     loader[K, V]
+	flights    []*core.Flight[K, V]
+	background bool
+
+	// Guarded by cache.running.mu while the job is listed.
+	due        clock.Instant
+	prev, next *job[K, V]
+	listed     bool
+	holdsSlot  bool
+
+	// Room for the usual single flight, to save allocations.
+	oneFlight  [1]*core.Flight[K, V]
+	oneOutcome [1]core.Outcome[V]
+}
+
+func (c *Cache[K, V]) newJob(l loader[K, V], flights ...*core.Flight[K, V]) *job[K, V] {
+	j := &job[K, V]{cache: c, loader: l}
+	j.flights = append(j.oneFlight[:0], flights...)
+	return j
+}
+
+func (j *job[K, V]) loads(key K) bool {
+	return slices.ContainsFunc(j.flights, func(f *core.Flight[K, V]) bool { return f.Key == key })
+}
+
+// start runs on the goroutine of the caller that sets off the load.
+func (j *job[K, V]) start(caller context.Context) {
+	c := j.cache
+	if !c.running.add(j, j.flights[0].Began) {
+		j.fail(ErrClosed, context.Canceled)
+		return
+	}
+	if c.opts.LoadContext != nil {
+		j.guard(func() { j.values = context.WithoutCancel(c.opts.LoadContext(caller)) })
+		if j.values == nil {
+			return
+		}
+	}
+	go j.guard(j.run)
+}
+
+// guard turns a panic or Goexit in a user's code into the job's failure.
+func (j *job[K, V]) guard(fn func()) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		if err := newPanicError(recover()); j.cache.running.remove(j) {
+			j.fail(err, context.Canceled)
+		}
+	}()
+	fn()
+	returned = true
+}
+
+func (j *job[K, V]) run() {
+	c := j.cache
+	if !j.background && c.slots.limitsMisses && !j.queueForSlot() {
+		return
+	}
+	outs := j.oneOutcome[:]
+	if len(j.flights) > 1 {
+		outs = make([]core.Outcome[V], len(j.flights))
+	}
+	c.callOrigin(j, j.loader, j.flights, outs)
+
+	now := c.watch.Now()
+	switch {
+	case !c.running.remove(j):
+	case now > j.due: // the process was stopped, and the timer has yet to run
+		j.timeOut()
+	default:
+		j.end(now, context.Canceled, func(i int) *core.Outcome[V] { return &outs[i] })
+	}
+}
+
+func (j *job[K, V]) timeOut() { j.fail(j.cache.running.timeoutError(), context.DeadlineExceeded) }
+
+func (j *job[K, V]) fail(err, contextErr error) {
+	now := j.cache.watch.Now()
+	out := &core.Outcome[V]{Err: err, Took: now.Sub(j.flights[0].Began)}
+	j.end(now, contextErr, func(int) *core.Outcome[V] { return out })
+}
+
+// end finishes the flights of a job that is no longer listed.
+func (j *job[K, V]) end(now clock.Instant, contextErr error, outcome func(flight int) *core.Outcome[V]) {
+	c := j.cache
+	// These come first, so that a caller who has been released finds both done.
+	j.cancel(contextErr)
+	if j.holdsSlot {
+		c.slots.give()
+	}
+	var failure error
+	for i, f := range j.flights {
+		if out := outcome(i); c.core.Finish(f, out, now) {
+			failure = out.Err
+		}
+	}
+	if failure != nil && j.background {
+		c.refreshLog.report(failure, now)
+	}
+}

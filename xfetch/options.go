@@ -1,0 +1,134 @@
+package xfetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/entry"
+)
+
+// Refresh is a rule for refreshing a value before it expires.
+type Refresh uint8
+
+const (
+	// Adaptive is XFetch plus a lead taken from the key's own read rate. It
+	// protects every key that is read a few times per TTL, and spreads out keys
+	// that expire together.
+	Adaptive = Refresh(entry.Adaptive)
+	// Classic is XFetch as published. It protects keys that are read many times
+	// within one load time, at the least cost in extra loads.
+	Classic = Refresh(entry.Classic)
+	// Never lets values expire. Loads are still shared.
+	Never = Refresh(entry.Never)
+)
+
+const (
+	defaultMaxEntries  = 100_000
+	defaultLoadTimeout = 30 * time.Second
+)
+
+// Options configure a [Cache]. Only TTL is required.
+type Options[K comparable, V any] struct {
+	// TTL is the life of a value, from the end of its load.
+	TTL time.Duration
+
+	// Load is the loader of Get and Reload. It runs on its own goroutine, and may
+	// run after the call that set it off has returned, so whatever the answer
+	// depends on belongs in the key. It may read other keys of the same cache if
+	// it passes on its context.
+	Load func(ctx context.Context, key K) (V, error)
+	// LoadMany is the loader of GetMany. A key that it leaves out is not found.
+	// Without it, GetMany calls Load for each key.
+	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
+
+	// MaxEntries is a strict bound on entries. Zero means 100,000, or no bound if
+	// MaxBytes is set.
+	MaxEntries int
+	// MaxBytes is a strict bound on the sum of Size over all entries.
+	MaxBytes int64
+	// Size returns the bytes that an entry counts for. It is needed for MaxBytes.
+	Size func(key K, value V) int64
+
+	// Refresh is the rule for early refresh. The default is Adaptive.
+	Refresh Refresh
+	// Beta is how eagerly to refresh: more means fewer waiting reads and more
+	// loads. Zero means 1.
+	Beta float64
+	// Jitter shortens each TTL by a random part, up to this fraction in [0, 1).
+	Jitter float64
+
+	// StaleWhileRevalidate is how long past its expiry a value is returned at
+	// once, while a load runs in the background.
+	StaleWhileRevalidate time.Duration
+	// StaleIfError is how long past its expiry a value is returned in place of
+	// a failed load's error.
+	StaleIfError time.Duration
+	// SoftTimeout is how long a caller waits for a load before it takes a value
+	// that StaleIfError allows. The load goes on. Zero means off.
+	SoftTimeout time.Duration
+	// NotFoundTTL is how long a loader's ErrNotFound is remembered.
+	NotFoundTTL time.Duration
+
+	// LoadTimeout limits one load, its time in the queue included. Zero means 30 s.
+	LoadTimeout time.Duration
+	// MaxConcurrentLoads limits the calls of loaders at one time. A refresh with
+	// no slot is skipped, and a miss queues. A load that another loader waits for
+	// runs in that loader's slot. Zero means 256 refreshes, and any number of misses.
+	MaxConcurrentLoads int
+	// LoadContext returns the values that a load's context holds, such as a trace.
+	// It runs on the goroutine of the caller that sets off the load, and must copy
+	// only what is safe to keep after that caller has left: routers recycle their
+	// contexts. The deadline and cancellation of its result are ignored.
+	LoadContext func(caller context.Context) context.Context
+
+	// Clone gives each caller its own copy of a value. Without it, all callers
+	// share one value, and none may change it.
+	Clone func(V) V
+
+	// Clock is the source of time. The default is the real clock, which also
+	// works inside testing/synctest.
+	Clock clock.Clock
+	// Logger reports failed background loads. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+func (o *Options[K, V]) check() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("xfetch: Options."+format, args...))
+		}
+	}
+	require(o.TTL > 0, "TTL is required and must be positive, not %v", o.TTL)
+	require(o.MaxEntries >= 0, "MaxEntries must not be negative, but is %d", o.MaxEntries)
+	require(o.MaxBytes >= 0, "MaxBytes must not be negative, but is %d", o.MaxBytes)
+	require(o.MaxBytes <= 0 || o.Size != nil, "MaxBytes needs Options.Size, to weigh each entry")
+	require(o.Refresh <= Never, "Refresh must be Adaptive, Classic or Never, not %d", o.Refresh)
+	require(o.Beta >= 0 && !math.IsInf(o.Beta, 0), "Beta must be finite and not negative, but is %v", o.Beta)
+	require(o.Jitter >= 0 && o.Jitter < 1, "Jitter must be in [0, 1), but is %v", o.Jitter)
+	require(o.StaleWhileRevalidate >= 0, "StaleWhileRevalidate must not be negative, but is %v", o.StaleWhileRevalidate)
+	require(o.StaleIfError >= 0, "StaleIfError must not be negative, but is %v", o.StaleIfError)
+	require(o.SoftTimeout >= 0, "SoftTimeout must not be negative, but is %v", o.SoftTimeout)
+	require(o.NotFoundTTL >= 0, "NotFoundTTL must not be negative, but is %v", o.NotFoundTTL)
+	require(o.LoadTimeout >= 0, "LoadTimeout must not be negative, but is %v", o.LoadTimeout)
+	require(o.MaxConcurrentLoads >= 0, "MaxConcurrentLoads must not be negative, but is %d", o.MaxConcurrentLoads)
+	return errors.Join(errs...)
+}
+
+func (o *Options[K, V]) fillDefaults() {
+	if o.MaxEntries == 0 && o.MaxBytes == 0 {
+		o.MaxEntries = defaultMaxEntries
+	}
+	o.Beta = cmp.Or(o.Beta, 1)
+	o.LoadTimeout = cmp.Or(o.LoadTimeout, defaultLoadTimeout)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.Clock == nil {
+		o.Clock = clock.Real{}
+	}
+}

@@ -1,0 +1,34 @@
+package xfetch
+
+import "github.com/xfetch/xfetch/internal/core"
+
+// Stats are counts since the cache was made, and its present size. Reads and loads
+// are counted by key, so a batch of ten keys counts ten.
+type Stats struct {
+	Hits         uint64 // reads of a live value, or of a remembered not-found
+	Misses       uint64 // all other reads
+	Waits        uint64 // misses that waited for a load
+	StaleAnswers uint64 // misses that were given an expired value
+	Backoffs     uint64 // misses that began no load, because the key was backing off
+
+	Loads          uint64 // loads from the origin that have ended, for any cause
+	LoadErrors     uint64 // those that failed; not-founds and private errors are not failures
+	EarlyRefreshes uint64 // refreshes begun while the value was still live
+
+	Evictions   uint64 // entries removed to make room
+	Expirations uint64 // entries released after their expiry and stale windows
+
+	Entries int
+	Bytes   int64 // the sum of Options.Size, if MaxBytes is set
+
+	LoadTime   Histogram // of all loads
+	RefreshGap Histogram // how long before expiry early refreshes began
+}
+
+// Histogram counts durations. Count is their number, Seconds their sum, and
+// Buckets yields rising upper bounds, each with the number of durations up to it.
+type Histogram = core.Histogram
+
+// Stats returns the cache's counts. They are exact, but while the cache is in use
+// they are not all from the same instant.
+func (c *Cache[K, V]) Stats() Stats { return Stats(c.core.Stats()) }
