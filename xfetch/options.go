@@ -91,6 +91,13 @@ type Options[K comparable, V any] struct {
 	// share one value, and none may change it.
 	Clone func(V) V
 
+	// Codec encodes values for snapshots and the shared tier. Without it they are
+	// stored as msgpack, and a type that would not come back whole is refused there.
+	Codec Codec[V]
+	// KeyCodec is the same for keys. Equal keys must give equal bytes, and different
+	// keys different bytes.
+	KeyCodec Codec[K]
+
 	// Clock is the source of time. The default is the real clock, which also
 	// works inside testing/synctest.
 	Clock clock.Clock
