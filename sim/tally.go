@@ -1,0 +1,131 @@
+package sim
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"time"
+)
+
+const (
+	maxSeriesPoints = 4000
+	maxGapSamples   = 10_000
+)
+
+// tally counts what happens in a world. An event counts if it began after the warm-up.
+type tally struct {
+	from   time.Duration
+	result Result
+	waits  waitHistogram
+
+	window, loadsInWindow int64 // the latest PeakWindow with a load
+
+	stampedes     map[key]int // sizes so far, of those under way
+	stampedeSizes map[int]int64
+	gapSeconds    float64
+	sampler       *rand.Rand
+}
+
+func newTally(w *Workload, p Policy, seed uint64) *tally {
+	step := ceilDiv(w.Duration, maxSeriesPoints*PeakWindow) * PeakWindow
+	points := ceilDiv(w.Duration, step)
+	return &tally{
+		from:          w.Warmup,
+		result:        Result{Policy: p, Series: Series{Step: step, Loads: make([]int, points), Peaks: make([]int, points)}},
+		stampedes:     map[key]int{},
+		stampedeSizes: map[int]int64{},
+		sampler:       sampleStream.random(seed),
+	}
+}
+
+func ceilDiv[N ~int | ~int64](a, b N) N { return (a + b - 1) / b }
+
+func (t *tally) countRequests(reads []read) {
+	warm := sort.Search(len(reads), func(i int) bool { return reads[i].At >= t.from })
+	t.result.Requests += int64(len(reads) - warm)
+}
+
+func (t *tally) countAnswer(arrived time.Duration, a answer) {
+	switch {
+	case arrived < t.from:
+	case a.Stale:
+		t.result.Stale++
+	case a.Err != nil:
+		t.result.Errors++
+	}
+}
+
+func (t *tally) countWait(arrived, answered time.Duration, a answer) {
+	if arrived >= t.from {
+		t.waits.add(answered - arrived)
+		t.countAnswer(arrived, a)
+	}
+}
+
+// beginLoad counts a call of the origin, and reports whether it leads a stampede.
+func (t *tally) beginLoad(f *flight, now time.Duration) (leads bool) {
+	if now >= t.from {
+		t.countLoad(now - t.from)
+	}
+	size := t.stampedes[f.Key] + 1
+	t.stampedes[f.Key] = size
+	return size == 1
+}
+
+func (t *tally) countLoad(at time.Duration) {
+	if window := int64(at / PeakWindow); window != t.window {
+		t.window, t.loadsInWindow = window, 0
+	}
+	t.loadsInWindow++
+	t.result.Loads++
+	series := &t.result.Series
+	i := min(at/series.Step, time.Duration(len(series.Loads)-1)) // the tier may delay a load past the end
+	series.Loads[i]++
+	series.Peaks[i] = max(series.Peaks[i], int(t.loadsInWindow))
+}
+
+// endStampede is called when the load that leads one ends.
+func (t *tally) endStampede(f *flight, began, ended time.Duration) {
+	size := t.stampedes[f.Key]
+	delete(t.stampedes, f.Key)
+	if began < t.from {
+		return
+	}
+	t.stampedeSizes[size]++
+	if f.Old == nil || !f.Old.Live(f.Began) {
+		return
+	}
+	gaps, gap := &t.result.Gaps, f.Old.Expiry.Sub(f.Began)
+	gaps.Count++
+	t.gapSeconds += gap.Seconds()
+	if ended > time.Duration(f.Old.Expiry) {
+		gaps.Late++
+	}
+	if len(gaps.Samples) < maxGapSamples {
+		gaps.Samples = append(gaps.Samples, gap)
+	} else if i := t.sampler.Int64N(gaps.Count); i < maxGapSamples {
+		gaps.Samples[i] = gap
+	}
+}
+
+func (t *tally) summary() Result {
+	r := t.result
+	r.Waited = t.waits.count
+	r.Wait, r.Latency = t.waits.percentiles(r.Waited), t.waits.percentiles(r.Requests)
+	r.PeakLoads = slices.Max(r.Series.Peaks)
+
+	var loads int64
+	for _, size := range slices.Sorted(maps.Keys(t.stampedeSizes)) {
+		count := t.stampedeSizes[size]
+		r.Stampedes.Sizes = append(r.Stampedes.Sizes, SizeCount{size, count})
+		r.Stampedes.Count += count
+		r.Stampedes.Max = size
+		loads += int64(size) * count
+	}
+	r.Stampedes.Mean = float64(loads) / float64(max(1, r.Stampedes.Count))
+
+	slices.Sort(r.Gaps.Samples)
+	r.Gaps.Mean = time.Duration(t.gapSeconds / float64(max(1, r.Gaps.Count)) * float64(time.Second))
+	return r
+}

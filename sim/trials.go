@@ -1,0 +1,94 @@
+package sim
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// maxSharedEntries limits the entries of the worlds that one core keeps alive
+// together. Beyond it, sharing reads saves less than the memory costs.
+const maxSharedEntries = 100_000
+
+// trial is every policy on one seed.
+type trial struct {
+	reads   int64    // warm-up included
+	results []Result // by policy
+}
+
+// runTrials runs each policy on each seed, on all cores. Making reads costs about
+// as much as answering them, so a job plays each batch to a group of policies.
+func runTrials(ctx context.Context, w *Workload, keys *population, policies []Policy, seeds []uint64, report Progress) ([]trial, error) {
+	cores := runtime.GOMAXPROCS(0)
+	groups := min(len(policies), max(cores, ceilDiv(len(policies), max(1, maxSharedEntries/w.Instances/w.Keys))))
+	progress := meter{report: report, total: max(1, w.expectedReads()*int64(len(policies)*len(seeds)))}
+	trials := make([]trial, len(seeds))
+
+	jobs, jobCtx := errgroup.WithContext(ctx)
+	jobs.SetLimit(cores)
+	for t, seed := range seeds {
+		trials[t].results = make([]Result, len(policies))
+		for group := range groups {
+			jobs.Go(func() error {
+				if err := jobCtx.Err(); err != nil {
+					return err
+				}
+				var worlds []*world
+				for i := group; i < len(policies); i += groups {
+					worlds = append(worlds, newWorld(w, keys, policies[i], seed))
+				}
+				for batch := range batches(w, keys, seed) {
+					if err := playAll(jobCtx, worlds, batch); err != nil {
+						return err
+					}
+					if group == 0 {
+						trials[t].reads += int64(len(batch))
+					}
+					progress.add(int64(len(batch) * len(worlds)))
+				}
+				for i, world := range worlds {
+					trials[t].results[group+i*groups] = world.end()
+				}
+				return nil
+			})
+		}
+	}
+	if err := jobs.Wait(); err != nil {
+		return nil, err
+	}
+	progress.add(progress.total)
+	return trials, nil
+}
+
+func playAll(ctx context.Context, worlds []*world, batch []read) error {
+	for _, world := range worlds {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := world.play(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// meter adds up the progress of jobs.
+type meter struct {
+	report Progress
+	total  int64
+
+	mu   sync.Mutex
+	done int64
+}
+
+func (m *meter) add(reads int64) {
+	if m.report == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.done = min(m.done+reads, m.total)
+	m.report(m.done, m.total)
+}
