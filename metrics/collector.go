@@ -1,0 +1,48 @@
+// Package metrics exports the counts of a cache to Prometheus.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/xfetch/xfetch/xfetch"
+)
+
+// Source is anything with the counts of a cache, such as an [xfetch.Cache].
+type Source interface {
+	Stats() xfetch.Stats
+}
+
+// NewCollector returns a collector of the cache's metrics, each labelled
+// cache=name. Caches in one registry need different names.
+//
+// It reads the counts only when scraped, so it adds nothing to the cost of a read.
+// It keeps the cache reachable until it is unregistered.
+func NewCollector(name string, cache Source) prometheus.Collector {
+	c := &collector{cache: cache, descs: make([]*prometheus.Desc, len(families))}
+	for i, f := range families {
+		c.descs[i] = prometheus.NewDesc("xfetch_"+f.name, f.help, nil, prometheus.Labels{"cache": name})
+	}
+	return c
+}
+
+type collector struct {
+	cache Source
+	descs []*prometheus.Desc // one for each of families
+}
+
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range c.descs {
+		descs <- desc
+	}
+}
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	stats := c.cache.Stats()
+	for i, f := range families {
+		metric, err := f.read(c.descs[i], &stats)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(c.descs[i], err)
+		}
+		metrics <- metric
+	}
+}

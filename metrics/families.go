@@ -1,0 +1,70 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/xfetch/xfetch/xfetch"
+)
+
+// family is one metric of every cache. None has a label besides the cache's name,
+// so no key can reach one.
+type family struct {
+	name, help string
+	read       func(*prometheus.Desc, *xfetch.Stats) (prometheus.Metric, error)
+}
+
+var families = []family{
+	counter("hits_total", "Reads of a live value, or of a remembered not-found.",
+		func(s *xfetch.Stats) uint64 { return s.Hits }),
+	counter("misses_total", "Reads that found no live value.",
+		func(s *xfetch.Stats) uint64 { return s.Misses }),
+	counter("waits_total", "Misses that waited for a load.",
+		func(s *xfetch.Stats) uint64 { return s.Waits }),
+	counter("stale_answers_total", "Misses that were given an expired value.",
+		func(s *xfetch.Stats) uint64 { return s.StaleAnswers }),
+	counter("backoffs_total", "Misses that began no load, because the key was backing off.",
+		func(s *xfetch.Stats) uint64 { return s.Backoffs }),
+	counter("loads_total", "Loads from the origin that have ended, for any cause.",
+		func(s *xfetch.Stats) uint64 { return s.Loads }),
+	counter("load_errors_total", "Loads that failed. Not-founds and private errors are not failures.",
+		func(s *xfetch.Stats) uint64 { return s.LoadErrors }),
+	counter("early_refreshes_total", "Refreshes begun while the value was still live.",
+		func(s *xfetch.Stats) uint64 { return s.EarlyRefreshes }),
+	counter("evictions_total", "Entries removed to make room.",
+		func(s *xfetch.Stats) uint64 { return s.Evictions }),
+	counter("expirations_total", "Entries released after their expiry and stale windows.",
+		func(s *xfetch.Stats) uint64 { return s.Expirations }),
+
+	gauge("entries", "Entries in memory.",
+		func(s *xfetch.Stats) int64 { return int64(s.Entries) }),
+	gauge("size_bytes", "The size of all entries, or 0 if the cache has no bound on bytes.",
+		func(s *xfetch.Stats) int64 { return s.Bytes }),
+
+	histogram("load_duration_seconds", "How long loads from the origin took.",
+		func(s *xfetch.Stats) xfetch.Histogram { return s.LoadTime }),
+	histogram("refresh_gap_seconds", "How long before expiry early refreshes began.",
+		func(s *xfetch.Stats) xfetch.Histogram { return s.RefreshGap }),
+}
+
+func counter(name, help string, field func(*xfetch.Stats) uint64) family {
+	return family{name, help, func(desc *prometheus.Desc, s *xfetch.Stats) (prometheus.Metric, error) {
+		return prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(field(s)))
+	}}
+}
+
+func gauge(name, help string, field func(*xfetch.Stats) int64) family {
+	return family{name, help, func(desc *prometheus.Desc, s *xfetch.Stats) (prometheus.Metric, error) {
+		return prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(field(s)))
+	}}
+}
+
+func histogram(name, help string, field func(*xfetch.Stats) xfetch.Histogram) family {
+	return family{name, help, func(desc *prometheus.Desc, s *xfetch.Stats) (prometheus.Metric, error) {
+		h := field(s)
+		buckets := map[float64]uint64{}
+		for bound, upTo := range h.Buckets() {
+			buckets[bound.Seconds()] = upTo
+		}
+		return prometheus.NewConstHistogram(desc, h.Count, h.Seconds, buckets)
+	}}
+}
