@@ -54,15 +54,18 @@ func (s *Stopwatch) Now() Instant {
 	return Instant(s.clock.Now().Sub(s.start))
 }
 
-// Ceiling returns, without reading the clock, an instant that is no earlier
-// than now and at most a millisecond later. If ok is false, call Renew instead.
-func (s *Stopwatch) Ceiling() (_ Instant, ok bool) {
+// HasCeiling reports whether Ceiling may be called next. If not, call Renew. The
+// two are apart so that both are inlined.
+func (s *Stopwatch) HasCeiling() bool {
 	// Unsigned, so that a counter that went backwards is not trusted either.
-	ok = cycles()-s.cyclesAt.Load() < s.trusted
-	return Instant(s.ceiling.Load()), ok
+	return cycles()-s.cyclesAt.Load() < s.trusted
 }
 
-// Renew reads the clock, and lets Ceiling succeed for a while if it can.
+// Ceiling returns, without reading the clock, an instant that is no earlier than
+// the call of HasCeiling and at most a millisecond later than now.
+func (s *Stopwatch) Ceiling() Instant { return Instant(s.ceiling.Load()) }
+
+// Renew reads the clock, and lets HasCeiling hold for a while if it can.
 func (s *Stopwatch) Renew() Instant {
 	if s.trusted == 0 {
 		return s.Now()

@@ -79,7 +79,7 @@ func (s *Shard[K, V]) releaseBy(release second) {
 
 func (t *Table[K, V]) sweep() {
 	t.sweeper.stop()
-	now := t.sweeper.watch.Now()
+	now := t.watch.Now()
 	var due []*entry.Entry[K, V]
 	t.Each(func(s *Shard[K, V]) {
 		if s.nextRelease.instant() <= now {

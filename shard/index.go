@@ -50,7 +50,7 @@ type bucket[K comparable, V any] struct {
 }
 
 func segmentOf(hash uint64) uint64 { return hash >> (64 - segmentBits) }
-func tagOf(hash uint64) uint64     { return hash>>48&0xff | 0x80 }
+func tagOf(hash uint64) uint64     { return uint64(uint8(hash>>48) | 0x80) }
 
 // matching sets the high bit of each byte that may hold the hash's tag.
 func matching(tags, hash uint64) uint64 {
@@ -68,6 +68,12 @@ func (x *index[K, V]) reset() {
 		x.arrays[i].Store(new(make([]bucket[K, V], 1)))
 		x.writers[i].mu.Unlock()
 	}
+}
+
+// home returns the first bucket in which a hash is looked for.
+func (x *index[K, V]) home(hash uint64) *bucket[K, V] {
+	buckets := *x.arrays[segmentOf(hash)].Load()
+	return &buckets[hash&uint64(len(buckets)-1)]
 }
 
 func (x *index[K, V]) get(key K) *entry.Entry[K, V] {

@@ -67,8 +67,14 @@ func (p *policy[K, V]) destination(hash uint64) *queue[K, V] {
 		if int(p.ghosts.since(g, p.mainEvictions)) <= p.len()/recentGhostsDivisor {
 			p.growSmall(-1) // a slightly larger main would have kept it
 		}
-	case p.passesGate(p.ghosts.since(g, p.misses)):
-		p.growSmall(+1)
+	default:
+		away := p.ghosts.since(g, p.misses)
+		if !p.passesGate(away) {
+			break
+		}
+		if int(away) <= p.small.len+p.len()/recentGhostsDivisor {
+			p.growSmall(+1) // a slightly larger small queue would have kept it
+		}
 		return &p.main
 	}
 	return &p.small

@@ -38,6 +38,8 @@ type Config[K comparable] struct {
 // holder of a shard only ever tries for another, except in Clear.
 type Table[K comparable, V any] struct {
 	index  index[K, V]
+	watch  *clock.Stopwatch
+	hits   stripedCounter
 	shards []Shard[K, V]
 	hasher stableHasher[K]
 	hashBy func(K) uint64
@@ -53,7 +55,7 @@ type Table[K comparable, V any] struct {
 
 // New returns an empty table.
 func New[K comparable, V any](cfg Config[K]) *Table[K, V] {
-	t := &Table[K, V]{hasher: newStableHasher[K](), hashBy: cfg.Hash}
+	t := &Table[K, V]{watch: cfg.Watch, hits: newStripedCounter(), hasher: newStableHasher[K](), hashBy: cfg.Hash}
 	t.index.seed = maphash.MakeSeed()
 	t.index.reset()
 	t.entries.limit, t.bytes.limit = orUnbounded(int64(cfg.MaxEntries)), orUnbounded(cfg.MaxBytes)

@@ -56,6 +56,11 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if e := c.core.Hit(key); e != nil {
 		return c.copyOf(e.Value), nil
 	}
+	return c.getSlowly(ctx, key)
+}
+
+// getSlowly is apart from Get to keep a hit's stack frame small.
+func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 	return c.valueOf(c.read(ctx, key, c.plainLoader()))
 }
 

@@ -45,7 +45,6 @@ type Config[K comparable] struct {
 type Core[K comparable, V any] struct {
 	table *shard.Table[K, V]
 	watch *clock.Stopwatch
-	hits  *stripedCounter
 	sides []side[K, V] // by shard
 	cfg   Config[K]
 
@@ -71,7 +70,6 @@ func New[K comparable, V any](cfg Config[K]) *Core[K, V] {
 	c := &Core[K, V]{
 		table: shard.New[K, V](cfg.Config),
 		watch: cfg.Watch,
-		hits:  newStripedCounter(),
 		cfg:   cfg,
 		rule:  entry.Rule{Mode: cfg.Mode, Beta: cfg.Beta, Random: cfg.Random},
 	}

@@ -37,23 +37,7 @@ func answerWith[K comparable, V any](e *entry.Entry[K, V]) Answer[K, V] {
 
 // Hit is the fast path of Read, for a value that is live and far from a refresh.
 // It takes no lock and seldom reads the clock. If it returns nil, call Read.
-func (c *Core[K, V]) Hit(key K) *entry.Entry[K, V] {
-	e := c.table.Get(key)
-	if e == nil {
-		return nil
-	}
-	ceiling, ok := c.watch.Ceiling()
-	if !ok {
-		ceiling = c.watch.Renew()
-	}
-	if !e.Settled(ceiling) || e.NotFound() {
-		return nil
-	}
-	e.CountRead()
-	shard.Touch(&e.Life)
-	c.hits.add()
-	return e
-}
+func (c *Core[K, V]) Hit(key K) *entry.Entry[K, V] { return c.table.Hit(key) }
 
 // Peek returns the key's live entry or nil, and leaves no trace.
 func (c *Core[K, V]) Peek(key K) *entry.Entry[K, V] {
@@ -61,7 +45,7 @@ func (c *Core[K, V]) Peek(key K) *entry.Entry[K, V] {
 	if e == nil || e.NotFound() {
 		return nil
 	}
-	if ceiling, ok := c.watch.Ceiling(); ok && e.Live(ceiling) || e.Live(c.watch.Renew()) {
+	if c.watch.HasCeiling() && e.Live(c.watch.Ceiling()) || e.Live(c.watch.Renew()) {
 		return e
 	}
 	return nil
@@ -96,7 +80,7 @@ func (c *Core[K, V]) read(key K, now clock.Instant, cannotLoad error) Answer[K, 
 			return a
 		}
 	}
-	c.hits.add()
+	c.table.CountHit()
 	a := answerWith(e)
 	a.Refresh = !e.Settled(now) && c.rule.Due(&e.Life, now)
 	return a

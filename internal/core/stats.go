@@ -28,7 +28,7 @@ func (s *Stats) countLoad(took time.Duration, failed bool) {
 
 // Stats adds up the shards, one after another.
 func (c *Core[K, V]) Stats() Stats {
-	total := Stats{Hits: c.hits.sum(), Entries: c.table.Len(), Bytes: c.table.Bytes()}
+	total := Stats{Hits: c.table.Hits(), Entries: c.table.Len(), Bytes: c.table.Bytes()}
 	c.table.Each(func(s *shard.Shard[K, V]) {
 		part := &c.sides[s.ID].stats
 		total.Misses += part.Misses

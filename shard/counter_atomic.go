@@ -1,0 +1,7 @@
+//go:build !(amd64 || arm64) || race
+
+package shard
+
+import "sync/atomic"
+
+func (s *stripe) raise() { atomic.AddUint64(&s.n, 1) }
