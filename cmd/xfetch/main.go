@@ -12,9 +12,13 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/xfetch/xfetch/sim"
 )
 
 type cli struct {
+	Sim  simCmd  `cmd:"" set:"scenario=${sim_scenario}" help:"Compare ways of handling expiry, on made-up traffic or an access log."`
+	Tune tuneCmd `cmd:"" set:"scenario=${tune_scenario}" help:"Find the settings that suit a workload."`
 }
 
 // streams are the standard files, which tests replace.
@@ -28,6 +32,9 @@ const (
 	exitUsage       = 2
 	exitInterrupted = 130 // as shells report a command that SIGINT ended
 )
+
+// usageError is a command line that cannot be carried out.
+type usageError struct{ error }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -49,18 +56,26 @@ func run(ctx context.Context, args []string, std streams) int {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
+		kong.Vars{
+			"scenarios": scenarioNames(), "strategies": strategyNames(),
+			"sim_scenario": sim.DefaultScenario, "tune_scenario": tuneScenario,
+		},
 	)
 	command, err := parser.Parse(args)
 	if helped {
 		return 0
 	}
 	if err != nil {
-		fmt.Fprintf(std.err, "xfetch: %v\nAdd --help for the usage.\n", err)
-		return exitUsage
+		err = usageError{err}
+	} else {
+		err = command.Run()
 	}
-	switch err := command.Run(); {
+	switch {
 	case err == nil:
 		return 0
+	case errors.As(err, new(usageError)):
+		fmt.Fprintf(std.err, "xfetch: %v\nAdd --help for the usage.\n", err)
+		return exitUsage
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		fmt.Fprintln(std.err, "xfetch: interrupted")
 		return exitInterrupted

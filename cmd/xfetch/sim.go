@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/xfetch/xfetch/sim"
+	"github.com/xfetch/xfetch/sim/report"
+)
+
+type simCmd struct {
+	Beta     float64        `default:"1" placeholder:"B" help:"How eagerly xfetch-paper, classic and adaptive refresh (default: ${default})."`
+	Window   share          `default:"10%" placeholder:"PERCENT" help:"The last part of the TTL, in which refresh-ahead refreshes (default: ${default})."`
+	Strategy []sim.Strategy `enum:"${strategies}" placeholder:"NAME" help:"Run only these, of ${strategies}."`
+
+	simulationFlags `embed:""`
+}
+
+// Validate is called by kong.
+func (c *simCmd) Validate() error {
+	switch {
+	case c.Beta == 0:
+		return errors.New("--beta must be more than zero")
+	case !(c.Window > 0 && c.Window < 1):
+		return errors.New("--window must be between 0% and 100%")
+	}
+	return nil
+}
+
+func (c *simCmd) Run(ctx context.Context, std streams) error {
+	chosen := slices.DeleteFunc(sim.Strategies(), func(s sim.Strategy) bool { return !slices.Contains(c.Strategy, s) })
+	return c.run(ctx, std, sim.DefaultScenario, func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
+		result, err := sim.Run(ctx, sim.Config{
+			Workload: w, Strategies: chosen, Beta: c.Beta, Window: float64(c.Window), Seed: c.Workload.Seed, Progress: progress,
+		})
+		if err != nil {
+			return nil, err
+		}
+		return report.OfRun(name, result), nil
+	})
+}
+
+func strategyNames() string {
+	var names []string
+	for _, s := range sim.Strategies() {
+		names = append(names, string(s))
+	}
+	return strings.Join(names, ", ")
+}

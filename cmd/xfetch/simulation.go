@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/xfetch/xfetch/sim"
+	"github.com/xfetch/xfetch/sim/accesslog"
+	"github.com/xfetch/xfetch/sim/report"
+)
+
+// simulationFlags are what sim and tune have in common.
+type simulationFlags struct {
+	Out  []string `sep:"none" placeholder:"FILE" help:"Also write a page (.html), the main figure (.svg, .png) or the numbers (.csv, .json). May be repeated."`
+	JSON bool     `name:"json" help:"Print one JSON object instead of text."`
+
+	Workload workloadFlags `embed:"" group:"Workload"`
+	Replay   logFlags      `embed:"" group:"Access log"`
+}
+
+// experiment is the part that differs: it simulates a workload of a given name.
+type experiment func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error)
+
+// run checks all that it can, and only then reads the log and simulates.
+func (f *simulationFlags) run(ctx context.Context, std streams, scenario string, simulate experiment) error {
+	name, workload, err := f.plan(scenario, simulate)
+	if err != nil {
+		return usageError{inFlagTerms(err)}
+	}
+	var source *logSource
+	if f.Replay.Log != "" {
+		if source, err = f.Replay.open(std.in); err != nil {
+			return err
+		}
+		defer source.Close()
+	}
+	files := make([]*outFile, len(f.Out))
+	for i, name := range f.Out {
+		if files[i], err = checkOutFile(name, source); err != nil {
+			return err
+		}
+	}
+	if source != nil {
+		if workload.Log, err = f.Replay.read(ctx, source, std.err); err != nil {
+			return err
+		}
+		name = filepath.Base(source.name)
+		if f.Workload.LoadTime != nil && slices.ContainsFunc(workload.Log.Requests, func(r accesslog.Request) bool { return r.LoadMicros > 0 }) {
+			fmt.Fprintln(std.err, "xfetch: the log's response times come before --load-time; --duration-field none leaves them out")
+		}
+	}
+
+	bar := newProgress(std.err, "Simulating")
+	result, err := simulate(ctx, name, workload, bar.set)
+	bar.clear()
+	if err != nil {
+		return inFlagTerms(err)
+	}
+	return f.deliver(ctx, std, result, files)
+}
+
+// plan returns the checked workload. For a replay, its log is still a stand-in.
+func (f *simulationFlags) plan(scenario string, simulate experiment) (name string, w sim.Workload, err error) {
+	replaying := f.Replay.Log != ""
+	if err := errors.Join(f.Workload.check(replaying), f.Replay.check()); err != nil {
+		return "", w, err
+	}
+	override(&scenario, f.Workload.Scenario)
+	s, err := sim.FindScenario(scenario)
+	if err != nil {
+		return "", w, err
+	}
+	if replaying {
+		s.Workload = sim.Replay(&accesslog.Log{Keys: []string{""}, Requests: []accesslog.Request{{}, {At: sim.MaxDuration / 2}}})
+	}
+	if name, w = s.Name, f.Workload.applyTo(s.Workload); w != s.Workload {
+		name += " (changed)"
+	}
+	// The simulator checks its configuration before it looks at the context.
+	stopped, stop := context.WithCancel(context.Background())
+	stop()
+	if _, err := simulate(stopped, name, w, nil); !errors.Is(err, context.Canceled) {
+		return name, w, err
+	}
+	return name, w, nil
+}
+
+// deliver writes the files first, since a closed pipe on standard output ends the
+// process. It prints the report even if a file fails, so that the run is not lost.
+func (f *simulationFlags) deliver(ctx context.Context, std streams, result *report.Report, files []*outFile) error {
+	var errs []error
+	var written []string
+	for _, file := range files {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := file.write(result); err != nil {
+			errs = append(errs, err)
+		} else {
+			written = append(written, file.name)
+		}
+	}
+	format := report.Text
+	if f.JSON {
+		format = report.JSON
+	}
+	errs = append(errs, result.Write(std.out, format))
+	if len(written) > 0 {
+		fmt.Fprintf(std.err, "\nWrote %s\n", strings.Join(written, ", "))
+	}
+	return errors.Join(errs...)
+}
+
+func inFlagTerms(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return errors.New(flagNames.Replace(err.Error()))
+}

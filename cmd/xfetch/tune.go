@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/xfetch/xfetch/sim"
+	"github.com/xfetch/xfetch/sim/report"
+)
+
+// tuneScenario is a steady state, which is what flags such as --rate describe
+// and what a goal of waits and loads is about.
+const tuneScenario = "long-tail"
+
+type tuneCmd struct {
+	MaxWaited    *share    `placeholder:"PERCENT" help:"Find the cheapest settings with at most this share of reads waiting, such as 0.1%."`
+	MaxExtraLoad *share    `placeholder:"PERCENT" help:"Allow at most this many more origin loads than singleflight (default: 15%, without --max-waited)."`
+	Seeds        int       `default:"3" placeholder:"N" help:"Runs of each setting, for the confidence intervals (default: ${default})."`
+	Beta         []float64 `placeholder:"B" help:"Try these values of β, in place of the usual range."`
+
+	simulationFlags `embed:""`
+}
+
+// Validate is called by kong.
+func (c *tuneCmd) Validate() error {
+	if c.Seeds < 1 {
+		return errors.New("--seeds must be at least 1")
+	}
+	return nil
+}
+
+func (c *tuneCmd) Run(ctx context.Context, std streams) error {
+	return c.run(ctx, std, tuneScenario, func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
+		tuning, err := sim.Sweep(ctx, sim.SweepConfig{
+			Workload: w, ClassicBetas: c.Beta, AdaptiveBetas: c.Beta, Seed: c.Workload.Seed, Seeds: c.Seeds, Progress: progress,
+			Goal: sim.Goal{MaxWaited: (*float64)(c.MaxWaited), MaxExtraLoad: (*float64)(c.MaxExtraLoad)},
+		})
+		if err != nil {
+			return nil, err
+		}
+		return report.OfSweep(name, tuning), nil
+	})
+}

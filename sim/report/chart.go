@@ -1,0 +1,81 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+const (
+	chartRows    = 3 // for each strategy
+	chartMargin  = 15
+	chartColumns = columns - chartMargin - 1
+)
+
+var eighths = []rune(" ▁▂▃▄▅▆▇█")
+
+// textChart draws origin loads over time in block characters, all on one scale.
+func textChart(results []sim.Result, span time.Duration) string {
+	highest := highestPeak(results)
+	if highest == 0 {
+		return ""
+	}
+	lines := []string{fmt.Sprintf("Origin loads per 100 ms (full height: %s)", count(highest))}
+	for _, r := range results {
+		peaks := peaksIn(r.Series, span, chartColumns)
+		labels := [chartRows]string{1: string(r.Strategy), 2: "peak " + count(r.PeakLoads)}
+		for row, label := range labels {
+			bars := make([]rune, len(peaks))
+			for i, peak := range peaks {
+				// Rounding up keeps a single load visible.
+				height := int(math.Ceil(float64(peak) / float64(highest) * chartRows * 8))
+				bars[i] = eighths[min(8, max(0, height-8*(chartRows-1-row)))]
+			}
+			edge := "│"
+			if row == chartRows-1 {
+				edge = "┤"
+			}
+			lines = append(lines, strings.TrimRight(fmt.Sprintf("%-*s%s%s", chartMargin-1, label, edge, string(bars)), " "))
+		}
+	}
+	return strings.Join(append(lines, textAxis(span)...), "\n")
+}
+
+func textAxis(span time.Duration) []string {
+	unit := unitFor(span)
+	rule, labels := []rune(strings.Repeat("─", chartColumns)), ""
+	for _, tick := range unit.ticks(span, 7) {
+		at := min(chartColumns-1, int(tick.Value/unit.of(span)*chartColumns))
+		label := tick.Label + " " + unit.symbol
+		rule[at] = '┬'
+		labels += fmt.Sprintf("%*s", min(columns, chartMargin+at+(len(label)+1)/2)-len([]rune(labels)), label)
+	}
+	return []string{strings.Repeat(" ", chartMargin-1) + "└" + string(rule), labels}
+}
+
+func highestPeak(results []sim.Result) (highest int) {
+	for _, r := range results {
+		highest = max(highest, r.PeakLoads)
+	}
+	return highest
+}
+
+// peaksIn divides a span into n equal parts, and returns the peak of each.
+// Taking the largest, and not the mean, keeps a spike at its true height.
+func peaksIn(s sim.Series, span time.Duration, n int) []int {
+	peaks := make([]int, n)
+	stepsEach := float64(span) / float64(s.Step) / float64(n)
+	for i := range peaks {
+		from := min(int(float64(i)*stepsEach), len(s.Peaks)-1)
+		to := max(from+1, int(float64(i+1)*stepsEach))
+		if i == n-1 || to > len(s.Peaks) {
+			to = len(s.Peaks)
+		}
+		peaks[i] = slices.Max(s.Peaks[from:to])
+	}
+	return peaks
+}

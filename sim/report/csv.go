@@ -1,0 +1,73 @@
+package report
+
+import (
+	"encoding/csv"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// csvStart is how every CSV report begins.
+const csvStart = "strategy,beta,window,"
+
+func writeCSV(w io.Writer, records [][]string) error { return csv.NewWriter(w).WriteAll(records) }
+
+func (c runContent) records() [][]string {
+	records := [][]string{strings.Split(csvStart+"requests,waited,stale,errors,loads,peak_loads_per_100ms,"+
+		"stampede_mean,stampede_max,early_refreshes,late_refreshes,gap_mean_seconds,"+
+		"wait_p50_seconds,wait_p90_seconds,wait_p99_seconds,wait_p999_seconds,wait_max_seconds", ",")}
+	for _, r := range c.Results {
+		wait := inSeconds(r.Wait)
+		records = append(records, slices.Concat(
+			[]string{string(r.Strategy), setting(r.Beta), setting(r.Window)},
+			cells(r.Requests, r.Waited, r.Stale, r.Errors, r.Loads, int64(r.PeakLoads)),
+			cells(r.Stampedes.Mean), cells(int64(r.Stampedes.Max), r.Gaps.Count, r.Gaps.Late),
+			cells(r.Gaps.Mean.Seconds(), wait.P50, wait.P90, wait.P99, wait.P999, wait.Max),
+		))
+	}
+	return records
+}
+
+// records lists the settings, and then the keys at risk in columns of their own.
+func (c sweepContent) records() [][]string {
+	settingColumns := strings.Split(csvStart+"recommended,waited_share,waited_share_low,waited_share_high,"+
+		"extra_load,extra_load_low,extra_load_high,loads,peak_loads_per_100ms,gap_mean_seconds", ",")
+	keyColumns := []string{"key_at_risk", "reads_per_second", "load_time_seconds", "pileup"}
+	records := [][]string{slices.Concat(settingColumns, keyColumns)}
+	for _, p := range c.points() {
+		records = append(records, slices.Concat(
+			[]string{string(p.Strategy), setting(p.Beta), setting(p.Window), strconv.FormatBool(c.isRecommended(p))},
+			cells(p.Waited.Mean, p.Waited.Low, p.Waited.High, p.ExtraLoad.Mean, p.ExtraLoad.Low, p.ExtraLoad.High),
+			cells(p.Loads.Mean, p.PeakLoads.Mean, p.GapSeconds.Mean), make([]string, len(keyColumns)),
+		))
+	}
+	for _, k := range c.AtRisk {
+		records = append(records, slices.Concat(
+			make([]string, len(settingColumns)), []string{textCell(k.Key)}, cells(k.Rate, k.LoadTime.Seconds(), k.Pileup),
+		))
+	}
+	return records
+}
+
+func cells[N int64 | float64](numbers ...N) (texts []string) {
+	for _, n := range numbers {
+		texts = append(texts, strconv.FormatFloat(float64(n), 'f', -1, 64))
+	}
+	return texts
+}
+
+func setting(value float64) string {
+	if value == 0 {
+		return ""
+	}
+	return cells(value)[0]
+}
+
+// formulaStart also looks after semicolons, where the spreadsheets of many
+// countries start a new cell.
+var formulaStart = regexp.MustCompile(`(^|;)([ "]*[-+=@])`)
+
+// textCell keeps a spreadsheet from running a key as a formula.
+func textCell(text string) string { return formulaStart.ReplaceAllString(printable(text), "$1'$2") }

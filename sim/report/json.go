@@ -1,0 +1,153 @@
+package report
+
+import "github.com/xfetch/xfetch/sim"
+
+type inputJSON struct {
+	Name               string   `json:"name"`
+	Requests           int64    `json:"requests"`
+	Keys               int      `json:"keys"`
+	Skipped            int      `json:"skipped"`
+	FirstSkippedLine   int      `json:"first_skipped_line,omitempty"`
+	FirstSkippedReason string   `json:"first_skipped_reason,omitempty"`
+	OtherMethods       int      `json:"other_methods"`
+	Format             string   `json:"format,omitempty"`
+	Notes              []string `json:"notes,omitempty"`
+	Description        string   `json:"description"`
+	Rate               float64  `json:"reads_per_second"`
+	TTL                float64  `json:"ttl_seconds"`
+	Duration           float64  `json:"duration_seconds"`
+	Warmup             float64  `json:"warmup_seconds"`
+	Seed               uint64   `json:"seed"`
+}
+
+func newInputJSON(name, description string, in sim.Input, w *sim.Workload, seed uint64) inputJSON {
+	j := inputJSON{
+		Name: name, Requests: in.Requests, Keys: in.Keys, Skipped: in.Skipped, Notes: logNotes(w), Description: description,
+		Rate: w.Rate, TTL: w.TTL.Seconds(), Duration: w.Duration.Seconds(), Warmup: w.Warmup.Seconds(), Seed: seed,
+	}
+	if log := w.Log; log != nil {
+		j.FirstSkippedLine, j.FirstSkippedReason = log.FirstSkippedLine, log.FirstSkippedReason
+		j.OtherMethods, j.Format = log.OtherMethods, log.Format
+	}
+	return j
+}
+
+type policyJSON struct {
+	Name   sim.Strategy `json:"name"`
+	Beta   float64      `json:"beta,omitempty"`
+	Window float64      `json:"window,omitempty"`
+}
+
+func newPolicyJSON(p sim.Policy) policyJSON { return policyJSON{p.Strategy, p.Beta, p.Window} }
+
+type percentilesJSON struct {
+	Mean float64 `json:"mean"`
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+	Max  float64 `json:"max"`
+}
+
+func inSeconds(p sim.Percentiles) percentilesJSON {
+	return percentilesJSON{p.Mean.Seconds(), p.P50.Seconds(), p.P90.Seconds(), p.P99.Seconds(), p.P999.Seconds(), p.Max.Seconds()}
+}
+
+type resultJSON struct {
+	policyJSON
+	Requests       int64           `json:"requests"`
+	Waited         int64           `json:"waited"`
+	Stale          int64           `json:"stale"`
+	Errors         int64           `json:"errors"`
+	Loads          int64           `json:"loads"`
+	PeakLoads      int             `json:"peak_loads_per_100ms"`
+	StampedeMean   float64         `json:"stampede_mean"`
+	StampedeMax    int             `json:"stampede_max"`
+	EarlyRefreshes int64           `json:"early_refreshes"`
+	LateRefreshes  int64           `json:"late_refreshes"`
+	GapMean        float64         `json:"gap_mean_seconds"`
+	Wait           percentilesJSON `json:"wait_seconds"`
+	Latency        percentilesJSON `json:"latency_seconds"`
+}
+
+func (c runContent) object() any {
+	var results []resultJSON
+	for _, r := range c.Results {
+		results = append(results, resultJSON{
+			policyJSON: newPolicyJSON(r.Policy),
+			Requests:   r.Requests, Waited: r.Waited, Stale: r.Stale, Errors: r.Errors,
+			Loads: r.Loads, PeakLoads: r.PeakLoads, StampedeMean: r.Stampedes.Mean, StampedeMax: r.Stampedes.Max,
+			EarlyRefreshes: r.Gaps.Count, LateRefreshes: r.Gaps.Late, GapMean: r.Gaps.Mean.Seconds(),
+			Wait: inSeconds(r.Wait), Latency: inSeconds(r.Latency),
+		})
+	}
+	return struct {
+		Input      inputJSON    `json:"input"`
+		Finding    []string     `json:"finding"`
+		Strategies []resultJSON `json:"strategies"`
+	}{newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed), c.finding(), results}
+}
+
+type estimateJSON struct {
+	Mean float64 `json:"mean"`
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+type pointJSON struct {
+	policyJSON
+	Waited    estimateJSON `json:"waited_share"`
+	ExtraLoad estimateJSON `json:"extra_load"`
+	Loads     estimateJSON `json:"loads"`
+	PeakLoads estimateJSON `json:"peak_loads_per_100ms"`
+	GapMean   estimateJSON `json:"gap_mean_seconds"`
+}
+
+func newPointJSON(p sim.Point) pointJSON {
+	return pointJSON{
+		newPolicyJSON(p.Policy), estimateJSON(p.Waited), estimateJSON(p.ExtraLoad),
+		estimateJSON(p.Loads), estimateJSON(p.PeakLoads), estimateJSON(p.GapSeconds),
+	}
+}
+
+type goalJSON struct {
+	MaxWaited    *float64 `json:"max_waited,omitempty"`
+	MaxExtraLoad *float64 `json:"max_extra_load,omitempty"`
+}
+
+type recommendationJSON struct {
+	pointJSON
+	Met     bool   `json:"met"`
+	Sure    bool   `json:"sure"`
+	Options string `json:"options"`
+}
+
+type keyJSON struct {
+	Key      string  `json:"key"`
+	Rate     float64 `json:"reads_per_second"`
+	LoadTime float64 `json:"load_time_seconds"`
+	Pileup   float64 `json:"pileup"`
+}
+
+func (c sweepContent) object() any {
+	rec, points, keys := c.Recommendation, []pointJSON{}, []keyJSON{}
+	for _, p := range c.points() {
+		points = append(points, newPointJSON(p))
+	}
+	for _, k := range c.AtRisk {
+		keys = append(keys, keyJSON{printable(k.Key), k.Rate, k.LoadTime.Seconds(), k.Pileup})
+	}
+	return struct {
+		Input          inputJSON          `json:"input"`
+		Seeds          int                `json:"seeds"`
+		Goal           goalJSON           `json:"goal"`
+		Finding        []string           `json:"finding"`
+		Recommendation recommendationJSON `json:"recommendation"`
+		Settings       []pointJSON        `json:"settings"`
+		AtRisk         []keyJSON          `json:"keys_at_risk"`
+	}{
+		newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed), c.Seeds,
+		goalJSON{rec.Goal.MaxWaited, rec.Goal.MaxExtraLoad}, c.finding(),
+		recommendationJSON{newPointJSON(rec.Point), rec.Met, rec.Sure, rec.Options}, points, keys,
+	}
+}

@@ -1,0 +1,143 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gonum.org/v1/plot/vg"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+// runContent is the report of a simulation.
+type runContent struct {
+	name string
+	*sim.Report
+}
+
+var meanings = map[sim.Strategy]string{
+	sim.Naive:        "every reader that misses loads for itself",
+	sim.Singleflight: "the readers of a key share one load",
+	sim.Jitter:       "singleflight, with each TTL shortened at random",
+	sim.SWR:          "singleflight that serves the expired value while it loads",
+	sim.RefreshAhead: "singleflight that refreshes in a fixed window before expiry",
+	sim.XFetchPaper:  "XFetch as published: no shared loads, and the reader waits",
+	sim.Classic:      "XFetch with shared loads, in the background",
+	sim.Adaptive:     "classic, with a lead from each key's read rate (the default)",
+}
+
+func (c runContent) description() string {
+	settings := fmt.Sprintf("seed %d", c.Seed)
+	if i := slices.IndexFunc(c.Results, func(r sim.Result) bool { return r.Beta != 0 }); i >= 0 {
+		settings += fmt.Sprintf(", with β=%g", c.Results[i].Beta)
+	}
+	return describe(c.name, &c.Workload, settings)
+}
+
+// featured returns the few results that tell the story, from no protection to the default.
+func (c runContent) featured() []sim.Result {
+	story := []sim.Strategy{sim.Naive, sim.Singleflight, sim.Classic, sim.Adaptive}
+	if len(c.Results) <= len(story) {
+		return c.Results
+	}
+	return c.where(func(r sim.Result) bool { return slices.Contains(story, r.Strategy) })
+}
+
+func (c runContent) where(keep func(sim.Result) bool) []sim.Result {
+	return slices.DeleteFunc(slices.Clone(c.Results), func(r sim.Result) bool { return !keep(r) })
+}
+
+type resultColumn = column[sim.Result]
+
+var (
+	strategyColumn = resultColumn{"strategy", func(r sim.Result) string { return string(r.Strategy) }}
+	waitedColumn   = resultColumn{"reads\nwaited", func(r sim.Result) string { return count(r.Waited) }}
+	staleColumn    = resultColumn{"stale", func(r sim.Result) string { return count(r.Stale) }}
+	errorsColumn   = resultColumn{"errors", func(r sim.Result) string { return count(r.Errors) }}
+	loadsColumn    = resultColumn{"origin\nloads", func(r sim.Result) string { return count(r.Loads) }}
+	peakColumn     = resultColumn{"peak per\n100 ms", func(r sim.Result) string { return count(r.PeakLoads) }}
+
+	p50Column  = waitColumn("p50", func(p sim.Percentiles) time.Duration { return p.P50 })
+	p90Column  = waitColumn("p90", func(p sim.Percentiles) time.Duration { return p.P90 })
+	p99Column  = waitColumn("p99", func(p sim.Percentiles) time.Duration { return p.P99 })
+	p999Column = waitColumn("p99.9", func(p sim.Percentiles) time.Duration { return p.P999 })
+
+	stampedeColumn = resultColumn{"mean\nstampede", func(r sim.Result) string { return ifAny(r.Stampedes.Count, number(r.Stampedes.Mean)) }}
+	gapColumn      = resultColumn{"early\nby", func(r sim.Result) string { return ifAny(r.Gaps.Count, duration(r.Gaps.Mean)) }}
+)
+
+func waitColumn(name string, pick func(sim.Percentiles) time.Duration) resultColumn {
+	return resultColumn{"wait\n" + name, func(r sim.Result) string { return ifAny(r.Waited, duration(pick(r.Wait))) }}
+}
+
+func ifAny(samples int64, figure string) string {
+	if samples == 0 {
+		return none
+	}
+	return figure
+}
+
+func (c runContent) table(columns ...resultColumn) table {
+	isSubject := func(r sim.Result) bool { return r.Strategy == c.subject().Strategy }
+	return tabulate(c.Results, isSubject, append([]resultColumn{strategyColumn}, columns...)...)
+}
+
+func (c runContent) readersTable() table {
+	share := resultColumn{"share of\nreads", func(r sim.Result) string { return percent(r.WaitedShare()) }}
+	return c.table(waitedColumn, share, p50Column, p90Column, p99Column, p999Column, staleColumn, errorsColumn)
+}
+
+func (c runContent) originTable() table {
+	largest := resultColumn{"largest\nstampede", func(r sim.Result) string { return ifAny(r.Stampedes.Count, count(r.Stampedes.Max)) }}
+	refreshes := resultColumn{"early\nrefreshes", func(r sim.Result) string { return count(r.Gaps.Count) }}
+	return c.table(loadsColumn, peakColumn, stampedeColumn, largest, refreshes, gapColumn)
+}
+
+func (c runContent) text() string {
+	tables := c.table(waitedColumn, p50Column, p999Column, staleColumn, loadsColumn,
+		resultColumn{"peak\nloads", peakColumn.cell}, stampedeColumn, gapColumn).text()
+	if failed := c.where(func(r sim.Result) bool { return r.Errors > 0 }); len(failed) > 0 || !isOneBlock(tables) {
+		tables = paragraphs(c.readersTable().text(), c.originTable().text())
+	}
+	return paragraphs(
+		wrap(c.description()),
+		wrap(logNotes(&c.Workload)...),
+		tables,
+		textChart(c.featured(), c.Workload.Duration),
+		wrap(c.finding()...),
+	) + "\n"
+}
+
+func (c runContent) mainFigure(width vg.Length) drawing {
+	return heading(width, "Origin loads over time", c.description()).above(c.loadsFigure(width, c.featured(), true))
+}
+
+func (c runContent) page() page {
+	p := page{Title: "Cache simulation: " + printable(c.name), Finding: c.finding(), Workload: c.description(), Notes: logNotes(&c.Workload)}
+	p.Sections = []section{{
+		Title:  "Origin loads over time",
+		Text:   "The loads that began in each 100 ms, on one scale. Where a bar covers more time, it shows the busiest 100 ms.",
+		Figure: func(width vg.Length) drawing { return c.loadsFigure(width, c.featured(), true) },
+	}, {
+		Title:  "From one cycle to the next",
+		Text:   "The same for every strategy, each on its own scale. Keys that expire together make spikes, which widen and sink as the keys drift apart.",
+		Figure: func(width vg.Length) drawing { return c.loadsFigure(width, c.Results, false) },
+	}, {
+		Title:  "Waits against origin load",
+		Text:   "Lower means fewer readers held up, and further left a cheaper origin. Stale answers do not show here: the table has them.",
+		Figure: c.tradeOffFigure,
+	}, c.gapsSection(), c.stampedesSection(), {
+		Title: "What readers saw",
+		Text:  fmt.Sprintf("Each strategy got the same %s. The percentiles are of the reads that waited.", counted(c.subject().Requests, "read")),
+		Table: new(c.readersTable()),
+	}, {
+		Title: "What the origin saw",
+		Text:  "“Early by” is the mean time from the start of an early refresh to the expiry.",
+		Table: new(c.originTable()),
+	}}
+	for _, r := range c.Results {
+		p.Terms = append(p.Terms, term{r.Label(), meanings[r.Strategy]})
+	}
+	return p
+}

@@ -1,0 +1,156 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+// subject is the result that the finding is about: the cache's default, if it ran.
+func (c runContent) subject() *sim.Result {
+	return cmp.Or(c.Result(sim.Adaptive), c.Result(sim.Classic), &c.Results[len(c.Results)-1])
+}
+
+// baseline is what the subject is compared with. It is the subject itself if
+// nothing else ran.
+func (c runContent) baseline() *sim.Result {
+	if r := c.Result(sim.Singleflight); r != nil && r != c.subject() {
+		return r
+	}
+	return &c.Results[max(0, slices.IndexFunc(c.Results, func(r sim.Result) bool { return r.Strategy != c.subject().Strategy }))]
+}
+
+// finding states the outcome in sentences, the main one first. Each is computed
+// from the results, and those that go against the subject are never left out.
+func (c runContent) finding() []string {
+	s, base := c.subject(), c.baseline()
+	if s.Requests == 0 {
+		return []string{"No read arrived in the time that was counted."}
+	}
+	var sentences []string
+	if s == base {
+		sentences = []string{fmt.Sprintf("With %s, %s of %s waited, and the origin got %s, at most %s per 100 ms.",
+			s.Strategy, count(s.Waited), counted(s.Requests, "read"), counted(s.Loads, "load"), count(s.PeakLoads))}
+	} else {
+		sentences = []string{compareWaits(s, base), compareOrigin(s, base)}
+	}
+	if s.Stale > 0 {
+		sentences = append(sentences, fmt.Sprintf("It gave %s.", counted(s.Stale, "stale answer")))
+	}
+	if s != base && s.Errors+base.Errors > 0 {
+		sentences = append(sentences, fmt.Sprintf("%s got an error, against %s.", counted(s.Errors, "read"), count(base.Errors)))
+	}
+	if naive := c.Result(sim.Naive); naive != nil && naive.Stampedes.Max > 1 {
+		sentences = append(sentences, fmt.Sprintf("Unprotected (naive), one key set off up to %s loads at once.", count(naive.Stampedes.Max)))
+	}
+	return slices.Concat(sentences, c.rivals(), caveats(&c.Workload))
+}
+
+func compareWaits(s, base *sim.Result) string {
+	reads := counted(s.Requests, "read")
+	if s.Waited == base.Waited {
+		return fmt.Sprintf("With %s as with %s, %s of %s waited.", s.Strategy, base.Strategy, countOrNone(s.Waited), reads)
+	}
+	ratio := ""
+	if s.Waited > 0 && base.Waited > 0 {
+		ratio = ": " + relative(float64(s.Waited), float64(base.Waited))
+	}
+	return fmt.Sprintf("With %s, %s of %s waited, against %s with %s%s.",
+		s.Strategy, countOrNone(s.Waited), reads, countOrNone(base.Waited), base.Strategy, ratio)
+}
+
+func compareOrigin(s, base *sim.Result) string {
+	peak := fmt.Sprintf("stayed at %s", counted(s.PeakLoads, "load"))
+	if s.PeakLoads != base.PeakLoads {
+		verb := "fell"
+		if s.PeakLoads > base.PeakLoads {
+			verb = "rose"
+		}
+		peak = fmt.Sprintf("%s from %s to %s", verb, count(base.PeakLoads), counted(s.PeakLoads, "load"))
+	}
+	return fmt.Sprintf("The origin's peak %s per 100 ms, with %s in all.", peak, compareLoads(s.Loads, base.Loads))
+}
+
+// rivals names the strategies that did better than the subject, and at what price.
+func (c runContent) rivals() []string {
+	const notable = 0.98 // a smaller saving is within the noise of one seed
+	s, base := c.subject(), c.baseline()
+	var fewerWaits, cheaper, sentences []string
+	flattest := s
+	for i := range c.Results {
+		r := &c.Results[i]
+		if r == s || r == base {
+			continue
+		}
+		switch {
+		case r.Waited < s.Waited:
+			fewerWaits = append(fewerWaits, fmt.Sprintf("%s (%s; %s)", r.Strategy, countOrNone(r.Waited), price(r, s)))
+		case r.Waited == s.Waited && float64(r.Loads) < notable*float64(s.Loads):
+			cheaper = append(cheaper, fmt.Sprintf("%s (%s)", r.Strategy, price(r, s)))
+		}
+		if r.PeakLoads < flattest.PeakLoads {
+			flattest = r
+		}
+	}
+	if len(fewerWaits) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Fewer reads waited with %s than with %s.", list(fewerWaits), s.Strategy))
+	}
+	if len(cheaper) > 0 {
+		sentences = append(sentences, fmt.Sprintf("As few waited with %s.", list(cheaper)))
+	}
+	if flattest.PeakLoads < min(s.PeakLoads, base.PeakLoads) {
+		sentences = append(sentences, fmt.Sprintf("The lowest peak was %s, with %s.", count(flattest.PeakLoads), flattest.Strategy))
+	}
+	return sentences
+}
+
+// price says what r cost or saved beside s, apart from waits.
+func price(r, s *sim.Result) string {
+	text := compareLoads(r.Loads, s.Loads)
+	var drawbacks []string
+	if r.Stale > s.Stale {
+		drawbacks = append(drawbacks, counted(r.Stale, "stale answer"))
+	}
+	if r.Errors > s.Errors {
+		drawbacks = append(drawbacks, counted(r.Errors, "error"))
+	}
+	if r.PeakLoads >= 2*s.PeakLoads && r.PeakLoads > 0 {
+		drawbacks = append(drawbacks, "a peak of "+count(r.PeakLoads))
+	}
+	if len(drawbacks) > 0 {
+		text += ", but " + list(drawbacks)
+	}
+	return text
+}
+
+func compareLoads(loads, base int64) string {
+	switch {
+	case loads == base:
+		return "as many loads"
+	case loads == 0 || base == 0:
+		return fmt.Sprintf("%s against %s", counted(loads, "load"), countOrNone(base))
+	}
+	return relative(float64(loads), float64(base)) + " loads"
+}
+
+// relative compares two amounts that are positive and differ.
+func relative(amount, base float64) string {
+	switch {
+	case amount >= 2*base:
+		return rounded(amount/base, 2) + " times as many"
+	case amount > base:
+		return percent(amount/base-1) + " more"
+	case amount > base/2:
+		return percent(1-amount/base) + " fewer"
+	}
+	return rounded(base/amount, 2) + " times fewer"
+}
+
+func countOrNone(n int64) string {
+	if n == 0 {
+		return "none"
+	}
+	return count(n)
+}

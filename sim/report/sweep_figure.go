@@ -1,0 +1,98 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+// loadRange is the extra load that the figure covers. Classic at a high beta can
+// cost so much that it would squeeze the useful settings into a corner.
+func (c sweepContent) loadRange() (from, to float64) {
+	const alwaysShown = 0.5
+	for _, p := range c.points() {
+		from = min(from, p.ExtraLoad.Mean)
+		if p.Strategy != sim.Classic || c.isRecommended(p) || p.ExtraLoad.Mean <= alwaysShown {
+			to = max(to, p.ExtraLoad.Mean)
+		}
+	}
+	return from, to + 0.05*(to-from)
+}
+
+func (c sweepContent) figureMeaning() string {
+	text := "Lower and further left is better. The ring is the recommendation, and dashed lines are the goal."
+	if c.Seeds > 1 {
+		text += " Whiskers are 95% confidence intervals."
+	}
+	if _, to := c.loadRange(); slices.ContainsFunc(c.Points, func(p sim.Point) bool { return p.ExtraLoad.Mean > to }) {
+		text += " The costliest settings of classic lie off to the right."
+	}
+	return text
+}
+
+// tradeOffFigure plots waits against extra load, with a curve for each strategy.
+func (c sweepContent) tradeOffFigure(width vg.Length) drawing {
+	best := c.Recommendation.Point
+	marks := []mark{settingMark(best)} // first, so that it is sure of a label
+	var waits []float64
+	for _, p := range c.points() {
+		if waits = append(waits, p.Waited.Mean); !c.isRecommended(p) {
+			marks = append(marks, settingMark(p))
+		}
+	}
+	if limit := c.Recommendation.Goal.MaxWaited; limit != nil && *limit < slices.Max(waits) {
+		waits = append(waits, *limit)
+	}
+	p := newPlot("origin loads over singleflight's", "reads that waited")
+	from, to := c.loadRange()
+	setLinear(&p.X, from, to, float64(width)/55, 0.001, func(x float64) string { return rounded(100*x, 3) + "%" })
+	setFitting(&p.Y, waits, 7, 1e-8, percent)
+	p.Add(painter(c.paintGoal), painter(c.paintCurves), scatter(marks), painter(func(canvas draw.Canvas, at func(x, y float64) vg.Point) {
+		canvas.Canvas = thickLines{canvas.Canvas}
+		canvas.DrawGlyphNoClip(draw.GlyphStyle{Color: looks[sim.Naive].color, Shape: draw.RingGlyph{}, Radius: 6.5}, at(best.ExtraLoad.Mean, best.Waited.Mean))
+	}))
+	return legend(width, c.strategies()).above(whole(width, p))
+}
+
+func settingMark(p sim.Point) mark {
+	m := mark{strategy: p.Strategy, x: p.ExtraLoad.Mean, y: p.Waited.Mean}
+	switch {
+	case p.Beta != 0:
+		m.label = fmt.Sprintf("β=%g", p.Beta)
+	case p.Window != 0:
+		m.label = "last " + percent(p.Window)
+	}
+	return m
+}
+
+func (c sweepContent) paintGoal(canvas draw.Canvas, at func(x, y float64) vg.Point) {
+	goal, dashed := c.Recommendation.Goal, draw.LineStyle{Color: muted, Width: 0.75, Dashes: []vg.Length{4, 3}}
+	if goal.MaxWaited != nil {
+		if y := at(0, *goal.MaxWaited).Y; canvas.ContainsY(y) {
+			canvas.StrokeLine2(dashed, canvas.Min.X, y, canvas.Max.X, y)
+		}
+	}
+	if goal.MaxExtraLoad != nil {
+		if x := at(*goal.MaxExtraLoad, 0).X; canvas.ContainsX(x) {
+			canvas.StrokeLine2(dashed, x, canvas.Min.Y, x, canvas.Max.Y)
+		}
+	}
+}
+
+func (c sweepContent) paintCurves(canvas draw.Canvas, at func(x, y float64) vg.Point) {
+	for _, s := range c.strategies() {
+		var curve []vg.Point
+		var whiskers [][]vg.Point
+		for _, p := range c.Curve(s) {
+			x, y := p.ExtraLoad, p.Waited
+			curve = append(curve, at(x.Mean, y.Mean))
+			whiskers = append(whiskers, []vg.Point{at(x.Low, y.Mean), at(x.High, y.Mean)}, []vg.Point{at(x.Mean, y.Low), at(x.Mean, y.High)})
+		}
+		canvas.StrokeLines(draw.LineStyle{Color: looks[s].color, Width: 1.25}, canvas.ClipLinesX(curve)...)
+		canvas.StrokeLines(draw.LineStyle{Color: looks[s].color, Width: 0.6}, canvas.ClipLinesXY(whiskers...)...)
+	}
+}

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+// finding states the recommendation in sentences, the main one first.
+func (c sweepContent) finding() []string {
+	rec := c.Recommendation
+	best, name := rec.Point, rec.Point.Label()
+	if best.Policy == c.Baseline.Policy {
+		name = "no early refresh (singleflight)"
+	}
+	var verdict string
+	switch {
+	case !rec.Met:
+		verdict = fmt.Sprintf("No setting meets the goal of %s. The nearest is %s.", limits(rec.Goal), name)
+	case rec.Goal.MaxWaited == nil:
+		verdict = fmt.Sprintf("Use %s: of the cache's settings tried, it has the fewest waits for %s.", name, limits(rec.Goal))
+	default:
+		verdict = fmt.Sprintf("Use %s: of the cache's settings tried, it is the cheapest with %s.", name, limits(rec.Goal))
+	}
+	sentences := []string{verdict, fmt.Sprintf("With it, %s of reads wait.", percent(best.Waited.Mean))}
+	if best.Policy != c.Baseline.Policy {
+		sentences[1] = fmt.Sprintf("With it, %s of reads wait, against %s with singleflight, and origin loads change by %s.",
+			percent(best.Waited.Mean), percent(c.Baseline.Waited.Mean), signedPercent(best.ExtraLoad.Mean))
+	}
+	if rec.Met && !rec.Sure && c.Seeds > 1 {
+		sentences = append(sentences, "Its confidence interval reaches past the goal; more --seeds would narrow it.")
+	}
+	return slices.Concat(sentences, c.flatterPeak(), c.againstWindows(), caveats(&c.Workload))
+}
+
+func limits(g sim.Goal) string {
+	var parts []string
+	if g.MaxWaited != nil {
+		parts = append(parts, fmt.Sprintf("at most %s%% of reads waiting", rounded(100**g.MaxWaited, 6)))
+	}
+	if g.MaxExtraLoad != nil {
+		parts = append(parts, fmt.Sprintf("at most %s%% more loads", rounded(100**g.MaxExtraLoad, 6)))
+	}
+	return list(parts)
+}
+
+func meets(p sim.Point, g sim.Goal) bool {
+	return (g.MaxWaited == nil || p.Waited.Mean <= *g.MaxWaited) && (g.MaxExtraLoad == nil || p.ExtraLoad.Mean <= *g.MaxExtraLoad)
+}
+
+// flatterPeak warns of a cliff, which a goal of waits and total load does not see.
+func (c sweepContent) flatterPeak() []string {
+	const notable = 2
+	best := c.Recommendation.Point
+	flattest := best
+	for _, p := range slices.Concat(c.Curve(sim.Adaptive), c.Curve(sim.Classic)) {
+		if meets(p, c.Recommendation.Goal) && p.PeakLoads.Mean < flattest.PeakLoads.Mean {
+			flattest = p
+		}
+	}
+	if best.PeakLoads.Mean <= notable*flattest.PeakLoads.Mean {
+		return nil
+	}
+	return []string{fmt.Sprintf("If the origin's peak matters, %s also meets the goal, with %s loads per 100 ms instead of %s.",
+		flattest.Label(), rounded(flattest.PeakLoads.Mean, 2), rounded(best.PeakLoads.Mean, 2))}
+}
+
+// againstWindows compares the recommendation with fixed refresh-ahead windows.
+func (c sweepContent) againstWindows() []string {
+	rec, windows := c.Recommendation, c.Curve(sim.RefreshAhead)
+	if len(windows) == 0 {
+		return nil
+	}
+	state := func(format string, p sim.Point) []string {
+		figures := fmt.Sprintf("%s: %s wait, at %s loads", p.Label(), percent(p.Waited.Mean), signedPercent(p.ExtraLoad.Mean))
+		return []string{fmt.Sprintf(format, figures)}
+	}
+	slices.SortStableFunc(windows, func(a, b sim.Point) int { return cmp.Compare(a.ExtraLoad.Mean, b.ExtraLoad.Mean) })
+	if i := slices.IndexFunc(windows, func(p sim.Point) bool { return meets(p, rec.Goal) }); i >= 0 && !rec.Met {
+		return state("A fixed window would meet it (%s).", windows[i])
+	}
+	if rec.Point.Policy == c.Baseline.Policy {
+		return nil
+	}
+	i := slices.IndexFunc(windows, func(p sim.Point) bool { return p.Waited.Mean <= rec.Point.Waited.Mean })
+	switch {
+	case i < 0:
+		fewest := slices.MinFunc(windows, func(a, b sim.Point) int { return cmp.Compare(a.Waited.Mean, b.Waited.Mean) })
+		return state("No fixed window that was tried has as few waits (the best is %s).", fewest)
+	case windows[i].ExtraLoad.Mean <= rec.Point.ExtraLoad.Mean:
+		return state("A fixed window does at least as well on both (%s).", windows[i])
+	}
+	return state("Of the fixed windows tried, the cheapest with as few waits costs more (%s).", windows[i])
+}

@@ -1,0 +1,121 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/xfetch/xfetch/sim"
+)
+
+// describe says what was simulated, in enough detail to run it again.
+func describe(name string, w *sim.Workload, seeds string) string {
+	parts := []string{counted(w.Keys, "key"), number(w.Rate) + " reads/s"}
+	add := func(when bool, format string, args ...any) {
+		if when {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	if w.Log == nil {
+		add(w.Zipf > 0 && w.Keys > 1, "Zipf %g", w.Zipf)
+		add(w.Arrivals != sim.Poisson, "%s arrivals", w.Arrivals)
+	}
+	add(true, "TTL %s", duration(w.TTL))
+	add(w.Preload, "all stored at the start")
+	if w.Log != nil && timedRequests(w) > 0 {
+		add(true, "load times as logged")
+	} else {
+		spread := ""
+		if w.LoadSigma > 0 {
+			spread = fmt.Sprintf(" (σ %g)", w.LoadSigma)
+		}
+		add(true, "loads of %s%s", duration(w.LoadTime), spread)
+		add(w.KeySigma > 0, "σ %g between keys", w.KeySigma)
+	}
+	add(w.Pool > 0, "an origin pool of %s", count(w.Pool))
+	from, to := outage(w)
+	add(to > from, "an outage from %s to %s", duration(from), duration(to))
+	add(w.Instances > 1, "%s instances", count(w.Instances))
+	add(w.Tier == sim.SharedTier, "a shared tier")
+	add(w.Tier == sim.LockedTier, "a shared tier with its lock")
+	add(w.MaxEntries > 0, "at most %s entries", count(w.MaxEntries))
+	add(w.StaleIfError > 0, "stale-if-error %s", duration(w.StaleIfError))
+
+	span := duration(w.Duration)
+	if w.Warmup > 0 {
+		span += " after a warm-up of " + duration(w.Warmup)
+	}
+	return fmt.Sprintf("%s: %s. Counted for %s, on %s.", printable(name), strings.Join(parts, ", "), span, seeds)
+}
+
+// outage returns its start and end, from the end of the warm-up.
+func outage(w *sim.Workload) (from, to time.Duration) {
+	return time.Duration(w.Outage.From * float64(w.Duration)), time.Duration(w.Outage.To * float64(w.Duration))
+}
+
+// logNotes says what was read from a log, and what was left out or assumed.
+func logNotes(w *sim.Workload) []string {
+	log := w.Log
+	if log == nil {
+		return nil
+	}
+	notes := []string{fmt.Sprintf("Read %s (%s format).", counted(len(log.Requests), "GET or HEAD request"), printable(log.Format))}
+	if log.OtherMethods > 0 {
+		notes = append(notes, fmt.Sprintf("Left out %s with other methods.", counted(log.OtherMethods, "request")))
+	}
+	if log.Skipped > 0 {
+		notes = append(notes, fmt.Sprintf("Skipped %s; the first is line %d: %s.",
+			counted(log.Skipped, "unreadable line"), log.FirstSkippedLine, printable(log.FirstSkippedReason)))
+	}
+	for _, note := range log.Notes {
+		notes = append(notes, printable(note))
+	}
+	if untimed := len(log.Requests) - timedRequests(w); untimed > 0 {
+		notes = append(notes, fmt.Sprintf("For %s with no response time, loads take about %s; --load-time changes that.",
+			counted(untimed, "request"), duration(w.LoadTime)))
+	}
+	return notes
+}
+
+func timedRequests(w *sim.Workload) (n int) {
+	for _, r := range w.Log.Requests {
+		if r.LoadMicros > 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// caveats names what in the workload leaves early refresh little to do.
+func caveats(w *sim.Workload) []string {
+	if w.Warmup+w.Duration < w.TTL {
+		return []string{fmt.Sprintf("The run is shorter than the TTL of %s, so it says little about expiry.", duration(w.TTL))}
+	}
+	if w.Log == nil {
+		if reads := w.Rate * w.TTL.Seconds() / float64(w.Keys); reads < 1 {
+			return []string{fmt.Sprintf("The average key is read %s times per TTL, and no early refresh helps a key that is read less than about once.", rounded(reads, 2))}
+		}
+		return nil
+	}
+	if cold := coldShare(w); cold >= 0.01 {
+		return []string{fmt.Sprintf("Early refresh cannot help the %s of reads whose key had not been read within the TTL of %s.", percent(cold), duration(w.TTL))}
+	}
+	return nil
+}
+
+// coldShare returns the share of a log's counted reads whose key had been
+// neither read nor stored for a TTL.
+func coldShare(w *sim.Workload) float64 {
+	warmUntil := make([]time.Duration, len(w.Log.Keys))
+	var reads, cold float64
+	for _, r := range w.Log.Requests {
+		if r.At >= w.Warmup && r.At < w.Warmup+w.Duration {
+			reads++
+			if r.At >= warmUntil[r.Key] && (!w.Preload || r.At >= w.TTL) {
+				cold++
+			}
+		}
+		warmUntil[r.Key] = r.At + w.TTL
+	}
+	return cold / max(1, reads)
+}
