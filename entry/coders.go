@@ -3,6 +3,8 @@ package entry
 import (
 	"bytes"
 	"reflect"
+	"slices"
+	"sync"
 )
 
 var boolCoder = coder{
@@ -82,7 +84,7 @@ func nilable(t reflect.Type) bool {
 func bytesCoder(t reflect.Type) *coder {
 	write := func(w *writer, v reflect.Value) { w.bytes(v.Bytes()) }
 	if t.Kind() == reflect.Slice {
-		return orNil(&coder{write, func(r *reader, v reflect.Value) { v.SetBytes(bytes.Clone(r.bytes())) }})
+		return orNil(&coder{write, func(r *reader, v reflect.Value) { v.SetBytes(slices.Clip(bytes.Clone(r.bytes()))) }})
 	}
 	return &coder{write, func(r *reader, v reflect.Value) {
 		if b := r.bytes(); r.require(len(b) == v.Len()) {
@@ -104,7 +106,7 @@ func listCoder(t reflect.Type, elem *coder) *coder {
 		read: func(r *reader, v reflect.Value) {
 			n := r.array()
 			if isSlice {
-				v.Set(reflect.MakeSlice(t, n, n))
+				setLength(v, n)
 			}
 			r.require(n == v.Len())
 			for i := 0; i < n && r.err == nil; i++ {
@@ -118,33 +120,62 @@ func listCoder(t reflect.Type, elem *coder) *coder {
 	return c
 }
 
+// setLength makes a nil slice n long, with no spare capacity: callers share the
+// value, and their appends must not meet in it.
+func setLength(v reflect.Value, n int) {
+	if n == 0 {
+		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		return
+	}
+	v.Grow(n) // one allocation fewer than MakeSlice
+	v.SetLen(n)
+	v.SetCap(n)
+}
+
 // mapCoder writes pairs in any order: a key holds no map, and nothing compares
 // the bytes of values.
 func mapCoder(t reflect.Type, key, elem *coder) *coder {
+	pairs := &sync.Pool{New: func() any {
+		return &pair{key: reflect.New(t.Key()).Elem(), elem: reflect.New(t.Elem()).Elem()}
+	}}
 	return orNil(&coder{
 		write: func(w *writer, v reflect.Value) {
 			w.fail(w.enc.EncodeMapLen(v.Len()))
-			k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			for pair := v.MapRange(); w.err == nil && pair.Next(); {
-				k.SetIterKey(pair)
-				e.SetIterValue(pair)
-				key.write(w, k)
-				elem.write(w, e)
+			p := pairs.Get().(*pair)
+			for p.iter.Reset(v); w.err == nil && p.iter.Next(); {
+				p.key.SetIterKey(&p.iter)
+				p.elem.SetIterValue(&p.iter)
+				key.write(w, p.key)
+				elem.write(w, p.elem)
 			}
+			p.iter.Reset(reflect.Value{})
+			p.clear()
+			pairs.Put(p)
 		},
 		read: func(r *reader, v reflect.Value) {
 			n := r.pairs()
 			v.Set(reflect.MakeMapWithSize(t, n))
-			k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+			p := pairs.Get().(*pair)
 			for i := 0; i < n && r.err == nil; i++ {
-				k.SetZero()
-				e.SetZero()
-				key.read(r, k)
-				elem.read(r, e)
-				v.SetMapIndex(k, e)
+				key.read(r, p.key)
+				elem.read(r, p.elem)
+				v.SetMapIndex(p.key, p.elem)
+				p.clear()
 			}
+			pairs.Put(p)
 		},
 	})
+}
+
+// pair is room for one element of a map, whose own elements have no address.
+type pair struct {
+	key, elem reflect.Value
+	iter      reflect.MapIter
+}
+
+func (p *pair) clear() {
+	p.key.SetZero()
+	p.elem.SetZero()
 }
 
 func pointerCoder(t reflect.Type, elem *coder) *coder {
