@@ -59,6 +59,7 @@ type Core[K comparable, V any] struct {
 type side[K comparable, V any] struct {
 	flights  map[K]*Flight[K, V]
 	failures failures[K]
+	restores restores[K]
 	stats    Stats
 }
 

@@ -33,18 +33,20 @@ func (c *Core[K, V]) Delete(key K) {
 	h.Remove(h.present)
 }
 
-// supersede voids the key's load in flight, and its back-off.
+// supersede voids the key's load in flight, its back-off, and its restoring.
 func (s *side[K, V]) supersede(key K) {
 	if len(s.flights) > 0 {
 		delete(s.flights, key)
 	}
 	s.failures.forget(key)
+	s.restores.exclude(key)
 }
 
 // Clear removes every key.
 func (c *Core[K, V]) Clear() {
 	c.table.Clear(func(s *shard.Shard[K, V]) {
 		c.sides[s.ID].flights, c.sides[s.ID].failures = nil, failures[K]{}
+		c.sides[s.ID].restores.excludeAll()
 	})
 }
 
