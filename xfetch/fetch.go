@@ -33,6 +33,9 @@ type Result[V any] struct {
 	// Keep holds the value for this long past its expiry, only to show it to the
 	// next loader as old.
 	Keep time.Duration
+	// LoadTime is how long the value took to load, for a loader that was handed
+	// it ready-made. The refresh rule uses it if it is more than the loader took.
+	LoadTime time.Duration
 }
 
 // Source is where an answer came from.
@@ -85,6 +88,11 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Co
 	} else {
 		a = c.read(ctx, key, resultLoader[K, V](load))
 	}
+	return c.describe(a)
+}
+
+// describe turns a final answer into the results of a Fetch.
+func (c *Cache[K, V]) describe(a core.Answer[K, V]) (V, Info, error) {
 	value, err := c.valueOf(a)
 	if err != nil {
 		return value, Info{}, err
@@ -108,7 +116,7 @@ func (fn resultLoader[K, V]) load(ctx context.Context, c *Cache[K, V], flights [
 	}
 	r, err := fn(ctx, flights[0].Key, old)
 	outs[0] = core.Outcome[V]{
-		Value: r.Value, Err: err, Tags: slices.Clone(r.Tags), NoStore: r.NoStore, Private: r.Private,
+		Value: r.Value, Err: err, Took: r.LoadTime, Tags: slices.Clone(r.Tags), NoStore: r.NoStore, Private: r.Private,
 		Windows: entry.Windows{StaleWhileRevalidate: r.StaleWhileRevalidate, StaleIfError: r.StaleIfError, Keep: r.Keep},
 	}
 	if !r.Expires.IsZero() {

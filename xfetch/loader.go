@@ -34,7 +34,7 @@ func (c *Cache[K, V]) callOrigin(ctx context.Context, l loader[K, V], flights []
 	took := c.watch.Now().Sub(began)
 	for i := range outs {
 		out := &outs[i]
-		out.Took = took
+		out.Took = max(out.Took, took)
 		if out.Err != nil && isPrivate(out.Err) {
 			out.Private = true
 		}

@@ -43,6 +43,11 @@ func (c *Cache[K, V]) refresh(ctx context.Context, load loader[K, V], now clock.
 
 // resolve runs and waits for loads until the answer is an entry or an error.
 func (c *Cache[K, V]) resolve(ctx context.Context, a core.Answer[K, V], load loader[K, V]) core.Answer[K, V] {
+	return c.resolveWith(ctx, a, func(*core.Flight[K, V]) loader[K, V] { return load })
+}
+
+// resolveWith asks for a loader each time that the caller leads a load.
+func (c *Cache[K, V]) resolveWith(ctx context.Context, a core.Answer[K, V], loaderOf func(*core.Flight[K, V]) loader[K, V]) core.Answer[K, V] {
 	if a.Flight == nil {
 		return a
 	}
@@ -50,7 +55,7 @@ func (c *Cache[K, V]) resolve(ctx context.Context, a core.Answer[K, V], load loa
 	defer w.stop()
 	for a.Flight != nil {
 		if a.Leader {
-			c.newJob(load, a.Flight).start(ctx)
+			c.newJob(loaderOf(a.Flight), a.Flight).start(ctx)
 		}
 		if a = w.waitUntilDone(a); a.Flight != nil {
 			a = c.core.Collect(a)
