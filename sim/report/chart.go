@@ -24,6 +24,7 @@ func textChart(results []sim.Result, span time.Duration) string {
 	if highest == 0 {
 		return ""
 	}
+	highest = max(highest, chartRows*8) // a handful of loads must not look like a wall
 	lines := []string{fmt.Sprintf("Origin loads per 100 ms (full height: %s)", count(highest))}
 	for _, r := range results {
 		peaks := peaksIn(r.Series, span, chartColumns)

@@ -98,7 +98,7 @@ func (c runContent) text() string {
 	tables := c.table(waitedColumn, p50Column, p999Column, staleColumn, loadsColumn,
 		resultColumn{"peak\nloads", peakColumn.cell}, stampedeColumn, gapColumn).text()
 	if failed := c.where(func(r sim.Result) bool { return r.Errors > 0 }); len(failed) > 0 || !isOneBlock(tables) {
-		tables = paragraphs(c.readersTable().text(), c.originTable().text())
+		tables = paragraphs(c.table(waitedColumn, p50Column, p99Column, p999Column, staleColumn, errorsColumn).text(), c.originTable().text())
 	}
 	return paragraphs(
 		wrap(c.description()),
@@ -120,12 +120,12 @@ func (c runContent) page() page {
 		Text:   "The loads that began in each 100 ms, on one scale. Where a bar covers more time, it shows the busiest 100 ms.",
 		Figure: func(width vg.Length) drawing { return c.loadsFigure(width, c.featured(), true) },
 	}, {
-		Title:  "From one cycle to the next",
-		Text:   "The same for every strategy, each on its own scale. Keys that expire together make spikes, which widen and sink as the keys drift apart.",
+		Title:  "Every strategy, each on its own scale",
+		Text:   "Keys that expire together make a spike, which sinks from one cycle to the next if they drift apart.",
 		Figure: func(width vg.Length) drawing { return c.loadsFigure(width, c.Results, false) },
 	}, {
 		Title:  "Waits against origin load",
-		Text:   "Lower means fewer readers held up, and further left a cheaper origin. Stale answers do not show here: the table has them.",
+		Text:   "Lower means fewer readers held up, and further left a cheaper origin. Stale answers and errors are in the table below.",
 		Figure: c.tradeOffFigure,
 	}, c.gapsSection(), c.stampedesSection(), {
 		Title: "What readers saw",

@@ -29,36 +29,38 @@ func (c runContent) finding() []string {
 	if s.Requests == 0 {
 		return []string{"No read arrived in the time that was counted."}
 	}
-	var sentences []string
-	if s == base {
-		sentences = []string{fmt.Sprintf("With %s, %s of %s waited, and the origin got %s, at most %s per 100 ms.",
-			s.Strategy, count(s.Waited), counted(s.Requests, "read"), counted(s.Loads, "load"), count(s.PeakLoads))}
-	} else {
-		sentences = []string{compareWaits(s, base), compareOrigin(s, base)}
+	sentences := []string{fmt.Sprintf("With %s, %s of %s waited and %s got an error. The origin got %s, at most %s per 100 ms.",
+		s.Strategy, countOrNone(s.Waited), counted(s.Requests, "read"), countOrNone(s.Errors), counted(s.Loads, "load"), count(s.PeakLoads))}
+	if s != base {
+		sentences = []string{compareReaders(s, base), compareOrigin(s, base)}
 	}
 	if s.Stale > 0 {
-		sentences = append(sentences, fmt.Sprintf("It gave %s.", counted(s.Stale, "stale answer")))
-	}
-	if s != base && s.Errors+base.Errors > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s got an error, against %s.", counted(s.Errors, "read"), count(base.Errors)))
+		sentences = append(sentences, fmt.Sprintf("Readers got %s.", counted(s.Stale, "stale answer")))
 	}
 	if naive := c.Result(sim.Naive); naive != nil && naive.Stampedes.Max > 1 {
-		sentences = append(sentences, fmt.Sprintf("Unprotected (naive), one key set off up to %s loads at once.", count(naive.Stampedes.Max)))
+		sentences = append(sentences, fmt.Sprintf("Unprotected (naive), one key set off up to %s loads at once, and the longest wait was %s.",
+			count(naive.Stampedes.Max), duration(naive.Wait.Max)))
 	}
 	return slices.Concat(sentences, c.rivals(), caveats(&c.Workload))
 }
 
-func compareWaits(s, base *sim.Result) string {
-	reads := counted(s.Requests, "read")
-	if s.Waited == base.Waited {
-		return fmt.Sprintf("With %s as with %s, %s of %s waited.", s.Strategy, base.Strategy, countOrNone(s.Waited), reads)
+// clearlyFewer passes over differences that another seed could reverse.
+func clearlyFewer(n, than int64) bool { return float64(n) < 0.98*float64(than) }
+
+// compareReaders has the errors too, since a read that fails at once does not wait.
+func compareReaders(s, base *sim.Result) string {
+	text := fmt.Sprintf("With %s, %s of %s waited, against %s with %s",
+		s.Strategy, countOrNone(s.Waited), counted(s.Requests, "read"), countOrNone(base.Waited), base.Strategy)
+	switch {
+	case !clearlyFewer(s.Waited, base.Waited) && !clearlyFewer(base.Waited, s.Waited):
+		text += " (no real difference)"
+	case s.Waited > 0 && base.Waited > 0:
+		text += " (" + relative(float64(s.Waited), float64(base.Waited)) + ")"
 	}
-	ratio := ""
-	if s.Waited > 0 && base.Waited > 0 {
-		ratio = ": " + relative(float64(s.Waited), float64(base.Waited))
+	if s.Errors+base.Errors > 0 {
+		text += fmt.Sprintf("; %s got an error, against %s", countOrNone(s.Errors), countOrNone(base.Errors))
 	}
-	return fmt.Sprintf("With %s, %s of %s waited, against %s with %s%s.",
-		s.Strategy, countOrNone(s.Waited), reads, countOrNone(base.Waited), base.Strategy, ratio)
+	return text + "."
 }
 
 func compareOrigin(s, base *sim.Result) string {
@@ -75,7 +77,6 @@ func compareOrigin(s, base *sim.Result) string {
 
 // rivals names the strategies that did better than the subject, and at what price.
 func (c runContent) rivals() []string {
-	const notable = 0.98 // a smaller saving is within the noise of one seed
 	s, base := c.subject(), c.baseline()
 	var fewerWaits, cheaper, sentences []string
 	flattest := s
@@ -85,9 +86,9 @@ func (c runContent) rivals() []string {
 			continue
 		}
 		switch {
-		case r.Waited < s.Waited:
-			fewerWaits = append(fewerWaits, fmt.Sprintf("%s (%s; %s)", r.Strategy, countOrNone(r.Waited), price(r, s)))
-		case r.Waited == s.Waited && float64(r.Loads) < notable*float64(s.Loads):
+		case clearlyFewer(r.Waited, s.Waited):
+			fewerWaits = append(fewerWaits, fmt.Sprintf("%s (%s waited; %s)", r.Strategy, countOrNone(r.Waited), price(r, s)))
+		case !clearlyFewer(s.Waited, r.Waited) && clearlyFewer(r.Waited, base.Waited) && clearlyFewer(r.Loads, s.Loads):
 			cheaper = append(cheaper, fmt.Sprintf("%s (%s)", r.Strategy, price(r, s)))
 		}
 		if r.PeakLoads < flattest.PeakLoads {
@@ -95,13 +96,14 @@ func (c runContent) rivals() []string {
 		}
 	}
 	if len(fewerWaits) > 0 {
-		sentences = append(sentences, fmt.Sprintf("Fewer reads waited with %s than with %s.", list(fewerWaits), s.Strategy))
+		sentences = append(sentences, fmt.Sprintf("On waits, %s was beaten by %s.", s.Strategy, list(fewerWaits)))
 	}
 	if len(cheaper) > 0 {
-		sentences = append(sentences, fmt.Sprintf("As few waited with %s.", list(cheaper)))
+		sentences = append(sentences, fmt.Sprintf("About as few waited with %s.", list(cheaper)))
 	}
 	if flattest.PeakLoads < min(s.PeakLoads, base.PeakLoads) {
-		sentences = append(sentences, fmt.Sprintf("The lowest peak was %s, with %s.", count(flattest.PeakLoads), flattest.Strategy))
+		sentences = append(sentences, fmt.Sprintf("The lowest peak was %s, with %s, where %s waited.",
+			count(flattest.PeakLoads), flattest.Strategy, counted(flattest.Waited, "read")))
 	}
 	return sentences
 }

@@ -2,6 +2,8 @@ package report
 
 import (
 	"fmt"
+	"math"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -33,9 +35,9 @@ func (c runContent) gapsSection() section {
 	case len(refreshing) == 0:
 		s.Text = "No value was refreshed before its expiry."
 	case slices.ContainsFunc(refreshing, func(r sim.Result) bool { return r.Gaps.Theory != nil }):
-		s.Text = "Bars are what happened, and a line is what theory predicts, where there is a closed form. A refresh that starts less than a load time before expiry ends too late."
+		s.Text = "Bars are what happened, and a line is what theory predicts for an origin that neither queues nor fails. A refresh that starts less than a load time before expiry ends too late."
 	default:
-		s.Text = "A refresh that starts less than a load time before expiry ends too late. No theory is drawn: it covers only Poisson reads, and not adaptive."
+		s.Text = "A refresh that starts less than a load time before expiry ends too late. Theory has no curve for this run."
 	}
 	return s
 }
@@ -46,17 +48,16 @@ func gapsPanel(r sim.Result) panel {
 	unit := unitFor(span)
 	binWidth := unit.of(gaps.BinWidth)
 	p := newPlot(fmt.Sprintf("time before expiry (%s)", unit.symbol), "")
-	p.Add(bars(looks[r.Strategy].color, 0, binWidth, gaps.Shares), painter(func(c draw.Canvas, at func(x, y float64) vg.Point) {
+	p.Add(bars(tint(looks[r.Strategy].color), 0, binWidth, gaps.Shares), painter(func(c draw.Canvas, at func(x, y float64) vg.Point) {
 		var curve []vg.Point
 		for i, share := range gaps.Theory {
 			curve = append(curve, at((float64(i)+0.5)*binWidth, share))
 		}
-		c.StrokeLines(draw.LineStyle{Color: paper, Width: 3}, curve)
 		c.StrokeLines(draw.LineStyle{Color: ink, Width: 1.25}, curve)
 	}))
 	p.X.Min, p.X.Max, p.X.Tick.Marker = 0, unit.of(span), unit.ticks(span, 5)
 	setLinear(&p.Y, 0, 1.08*slices.Max(slices.Concat(gaps.Shares, gaps.Theory)), 4, 0.01, percent)
-	return panel{p, string(r.Strategy), fmt.Sprintf("mean %s, of %s", duration(gaps.Mean), count(gaps.Count))}
+	return panel{p, string(r.Strategy), fmt.Sprintf("mean %s, n = %s", duration(gaps.Mean), count(gaps.Count))}
 }
 
 func (c runContent) stampedesSection() section {
@@ -78,14 +79,28 @@ func (c runContent) stampedesSection() section {
 func stampedesPanel(r sim.Result) panel {
 	const maxBins = 40
 	stampedes := r.Stampedes
-	binWidth := (stampedes.Max + maxBins - 1) / maxBins
-	shares := make([]float64, (stampedes.Max-1)/binWidth+1)
-	for _, s := range stampedes.Sizes {
-		shares[(s.Size-1)/binWidth] += float64(s.Count) / float64(stampedes.Count)
-	}
 	p := newPlot("size (loads)", "")
-	p.Add(bars(looks[r.Strategy].color, 0.5, float64(binWidth), shares))
-	setLinear(&p.X, 0.5, float64(len(shares)*binWidth)+0.5, 5, 1, number)
+	var shares []float64
+	if stampedes.Max > maxBins && float64(stampedes.Max) > 4*stampedes.Mean {
+		// Equal bins would put all but a long tail into the first.
+		shares = binned(stampedes, func(size int) int { return bits.Len(uint(size)) - 1 })
+		p.Add(bars(tint(looks[r.Strategy].color), 0, 1, shares))
+		p.X.Label.Text += ", log scale"
+		setLinear(&p.X, 0, float64(len(shares)), 6, 1, func(x float64) string { return number(math.Exp2(x)) })
+	} else {
+		binWidth := (stampedes.Max + maxBins - 1) / maxBins
+		shares = binned(stampedes, func(size int) int { return (size - 1) / binWidth })
+		p.Add(bars(tint(looks[r.Strategy].color), 0.5, float64(binWidth), shares))
+		setLinear(&p.X, 0.5, float64(len(shares)*binWidth)+0.5, 5, 1, number)
+	}
 	setLinear(&p.Y, 0, min(1, 1.08*slices.Max(shares)), 4, 0.01, percent)
 	return panel{p, string(r.Strategy), fmt.Sprintf("mean %s, largest %s", number(stampedes.Mean), count(stampedes.Max))}
+}
+
+func binned(stampedes sim.Stampedes, binOf func(size int) int) []float64 {
+	shares := make([]float64, binOf(stampedes.Max)+1)
+	for _, s := range stampedes.Sizes {
+		shares[binOf(s.Size)] += float64(s.Count) / float64(stampedes.Count)
+	}
+	return shares
 }

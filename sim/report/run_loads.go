@@ -12,7 +12,7 @@ import (
 )
 
 // barPoints is wide enough for a spike of 100 ms to be seen in a run of any length.
-const barPoints = 2.5
+const barPoints = 3
 
 // loadsFigure plots origin loads over time, in a panel for each result.
 func (c runContent) loadsFigure(width vg.Length, results []sim.Result, oneScale bool) drawing {
@@ -38,14 +38,14 @@ func (c runContent) loadsFigure(width vg.Length, results []sim.Result, oneScale 
 			highest = highestPeak(results)
 		}
 		p.X.Min, p.X.Max, p.X.Tick.Marker = 0, unit.of(span), unit.ticks(span, min(8, panelWidth/50))
-		setLinear(&p.Y, 0, 1.08*float64(highest), 3, 1, number)
+		setLinear(&p.Y, 0, 1.25*float64(highest), 3.5, 1, number)
 		remark := fmt.Sprintf("peak %s; %s waited", count(r.PeakLoads), counted(r.Waited, "read"))
 		if width == narrow || !oneScale {
 			remark = "peak " + count(r.PeakLoads)
 		}
 		all = append(all, panel{p, string(r.Strategy), remark})
 	}
-	return labelled(width, "origin loads per 100 ms", func(width vg.Length) drawing { return panels(width, 72, perRow, all) })
+	return labelled(width, "origin loads per 100 ms", func(width vg.Length) drawing { return panels(width, 80, perRow, all) })
 }
 
 func (c runContent) outageShade(unit timeUnit) painter {
@@ -63,7 +63,7 @@ func (c runContent) outageShade(unit timeUnit) painter {
 	}
 }
 
-// cyclePeaks writes the height of the cliff beside each expiry of keys that were
+// cyclePeaks writes the height of the cliff over each expiry of keys that were
 // stored at once, if there is room.
 func (c runContent) cyclePeaks(unit timeUnit, heights []float64) painter {
 	return func(canvas draw.Canvas, at func(x, y float64) vg.Point) {
@@ -76,13 +76,13 @@ func (c runContent) cyclePeaks(unit timeUnit, heights []float64) painter {
 			return min(len(heights), int(float64(t)/float64(w.Duration)*float64(len(heights))))
 		}
 		style := lettering(textSize-1, ink)
-		style.XAlign = draw.XRight
+		style.XAlign = draw.XCenter
 		for expiry := w.TTL; expiry < w.Duration; expiry += w.TTL {
 			from := bar(expiry - w.TTL/2)
 			cycle := heights[from:max(from+1, bar(expiry+w.TTL/2))]
 			if peak := slices.Max(cycle); peak > 0 {
 				top := at(unit.of(w.Duration)*float64(from+slices.Index(cycle, peak))/float64(len(heights)), peak)
-				canvas.FillText(style, vg.Point{X: top.X - 2, Y: min(top.Y, canvas.Max.Y-textSize)}, number(peak))
+				canvas.FillText(style, vg.Point{X: min(top.X, canvas.Max.X-style.Width(number(peak))/2), Y: top.Y + 1}, number(peak))
 			}
 		}
 	}

@@ -48,39 +48,87 @@ func (c runContent) strategies() (all []sim.Strategy) {
 // whole gives one plot the full width.
 func whole(width vg.Length, p *plot.Plot) drawing {
 	p.X.Padding, p.Y.Padding = 8, 8 // a mark at zero stays clear of the axis
-	return drawing{width, 300, func(c draw.Canvas) { p.Draw(draw.Crop(c, 0, -8, 4, -8)) }}
+	yLabel := p.Y.Label.Text
+	p.Y.Label.Text = "" // the plot would keep room above itself for the label's length
+	return labelled(width, yLabel, func(width vg.Length) drawing {
+		return drawing{width, min(340, 1.2*width), func(c draw.Canvas) { p.Draw(draw.Crop(c, 0, -8, 4, -12)) }}
+	})
 }
 
+// markRadius is the room that a mark needs around its centre.
+const markRadius = 5
+
 // scatter paints marks, and labels those that have room beside them, in order.
-func scatter(marks []mark) painter {
+// A label keeps clear of the curves, which are drawn by others.
+func scatter(marks []mark, curves ...[]mark) painter {
 	return func(c draw.Canvas, at func(x, y float64) vg.Point) {
-		const reach = 5
-		style := lettering(textSize-1, ink)
-		visible := slices.DeleteFunc(slices.Clone(marks), func(m mark) bool { return !c.ContainsX(at(m.x, m.y).X) })
 		var taken []vg.Rectangle
-		for _, m := range visible {
-			centre, corner := at(m.x, m.y), vg.Point{X: reach - 1, Y: reach - 1}
-			drawMark(c, m.strategy, centre)
+		take := func(centre vg.Point, radius vg.Length) {
+			corner := vg.Point{X: radius, Y: radius}
 			taken = append(taken, vg.Rectangle{Min: centre.Sub(corner), Max: centre.Add(corner)})
 		}
-		for _, m := range visible {
-			size := vg.Point{X: style.Width(m.label), Y: textSize}
-			right, left, above, below := vg.Length(reach+2), -size.X-reach-2, vg.Length(reach), -size.Y-reach
-			for _, offset := range []vg.Point{
-				{X: right, Y: -size.Y / 2}, {X: right - 2, Y: above - 2}, {X: left, Y: -size.Y / 2},
-				{X: -size.X / 2, Y: above}, {X: -size.X / 2, Y: below}, {X: right - 2, Y: below + 2}, {X: left + 2, Y: above - 2},
-			} {
-				corner := at(m.x, m.y).Add(offset)
-				box := vg.Rectangle{Min: corner, Max: corner.Add(size)}
-				inside := box.Min.X >= c.Min.X-reach && box.Max.X <= c.Max.X+reach && box.Min.Y >= c.Min.Y-reach
-				if inside && !slices.ContainsFunc(taken, func(other vg.Rectangle) bool { return overlap(box, other) }) {
-					c.FillText(style, corner, m.label)
-					taken = append(taken, box)
-					break
+		visible := slices.DeleteFunc(slices.Clone(marks), func(m mark) bool { return !c.ContainsX(at(m.x, m.y).X) })
+		for _, m := range slices.Backward(visible) {
+			drawMark(c, m.strategy, at(m.x, m.y))
+			take(at(m.x, m.y), markRadius-1)
+		}
+		for _, curve := range curves {
+			const samples = 40
+			for i := 1; i < len(curve); i++ {
+				from, to := at(curve[i-1].x, curve[i-1].y), at(curve[i].x, curve[i].y)
+				for step := range samples {
+					take(from.Add(to.Sub(from).Scale(vg.Length(step)/samples)), 0.5)
 				}
 			}
 		}
+		if len(curves) == 0 {
+			visible = joinLabels(visible, at)
+		}
+		for _, m := range visible {
+			style := lettering(textSize-1, ink)
+			if len(curves) > 0 {
+				style.Color = looks[m.strategy].color // says which curve a β belongs to
+			}
+			if box, found := placeBeside(c, at(m.x, m.y), vg.Point{X: style.Width(m.label), Y: textSize}, taken); found {
+				c.FillText(style, box.Min, m.label)
+				taken = append(taken, box)
+			}
+		}
 	}
+}
+
+// joinLabels gives marks that cover each other one label.
+func joinLabels(marks []mark, at func(x, y float64) vg.Point) (joined []mark) {
+	for _, m := range marks {
+		i := slices.IndexFunc(joined, func(other mark) bool {
+			apart := at(m.x, m.y).Sub(at(other.x, other.y))
+			return apart.Dot(apart) < markRadius*markRadius
+		})
+		if i < 0 {
+			joined = append(joined, m)
+		} else {
+			joined[i].label += ", " + m.label
+		}
+	}
+	return joined
+}
+
+// placeBeside finds a free place for a label of some size.
+func placeBeside(c draw.Canvas, centre, size vg.Point, taken []vg.Rectangle) (vg.Rectangle, bool) {
+	const gap = markRadius + 3
+	right, left, above, below := vg.Length(gap), -size.X-gap, vg.Length(gap-2), -size.Y-gap+2
+	centred := max(c.Min.X-centre.X, min(-size.X/2, c.Max.X-centre.X-size.X))
+	for _, offset := range []vg.Point{
+		{X: right, Y: -size.Y / 2}, {X: left, Y: -size.Y / 2}, {X: right - 3, Y: above - 3}, {X: left + 3, Y: below + 3},
+		{X: centred, Y: above}, {X: centred, Y: below}, {X: right - 3, Y: below + 3}, {X: left + 3, Y: above - 3},
+	} {
+		box := vg.Rectangle{Min: centre.Add(offset), Max: centre.Add(offset).Add(size)}
+		inside := box.Min.X >= c.Min.X-markRadius && box.Max.X <= c.Max.X+markRadius && box.Min.Y >= c.Min.Y-markRadius
+		if inside && !slices.ContainsFunc(taken, func(other vg.Rectangle) bool { return overlap(box, other) }) {
+			return box, true
+		}
+	}
+	return vg.Rectangle{}, false
 }
 
 func overlap(a, b vg.Rectangle) bool {

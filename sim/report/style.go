@@ -63,6 +63,13 @@ func bold(size vg.Length) text.Style {
 	return style
 }
 
+// tint lightens a colour, for a fill that a line must show against.
+func tint(c color.Color) color.Color {
+	r, g, b, _ := c.RGBA()
+	mix := func(v uint32) uint16 { return uint16((3*v + 2*math.MaxUint16) / 5) }
+	return color.RGBA64{R: mix(r), G: mix(g), B: mix(b), A: math.MaxUint16}
+}
+
 func newPlot(xLabel, yLabel string) *plot.Plot {
 	p := plot.New()
 	p.BackgroundColor = nil
@@ -136,26 +143,36 @@ func across(width vg.Length) int { return int(width / narrow) }
 // labelled writes a label up the left side of a drawing that is made for what
 // remains of the width.
 func labelled(width vg.Length, label string, inner func(width vg.Length) drawing) drawing {
-	d := inner(width - lineHeight)
+	const room = lineHeight + 3
+	d := inner(width - room)
 	return drawing{width, d.height, func(c draw.Canvas) {
 		style := lettering(textSize, ink)
 		style.Rotation, style.XAlign, style.YAlign = math.Pi/2, draw.XCenter, draw.YTop
 		c.FillText(style, vg.Point{X: c.Min.X, Y: c.Center().Y}, label)
-		d.draw(draw.Crop(c, lineHeight, 0, 0, 0))
+		d.draw(draw.Crop(c, room, 0, 0, 0))
 	}}
 }
 
 // bars paints equal bars from x = from, as one outline.
 func bars(fill color.Color, from, barWidth float64, heights []float64) painter {
 	return func(c draw.Canvas, at func(x, y float64) vg.Point) {
-		outline, level := []vg.Point{at(from, 0)}, 0.0
+		const leastHeight = 1 // keeps the smallest bar visible
+		ground := at(from, 0)
+		corner := func(x, height float64) vg.Point {
+			p := at(x, height)
+			if height > 0 {
+				p.Y = max(p.Y, ground.Y+leastHeight)
+			}
+			return p
+		}
+		outline, level := []vg.Point{ground}, 0.0
 		for i := range len(heights) + 1 {
 			height := 0.0
 			if i < len(heights) {
 				height = heights[i]
 			}
 			if x := from + float64(i)*barWidth; height != level {
-				outline, level = append(outline, at(x, level), at(x, height)), height
+				outline, level = append(outline, corner(x, level), corner(x, height)), height
 			}
 		}
 		c.FillPolygon(fill, outline)

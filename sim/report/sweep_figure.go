@@ -51,7 +51,15 @@ func (c sweepContent) tradeOffFigure(width vg.Length) drawing {
 	from, to := c.loadRange()
 	setLinear(&p.X, from, to, float64(width)/55, 0.001, func(x float64) string { return rounded(100*x, 3) + "%" })
 	setFitting(&p.Y, waits, 7, 1e-8, percent)
-	p.Add(painter(c.paintGoal), painter(c.paintCurves), scatter(marks), painter(func(canvas draw.Canvas, at func(x, y float64) vg.Point) {
+	var curves [][]mark
+	for _, s := range c.strategies() {
+		var curve []mark
+		for _, p := range c.Curve(s) {
+			curve = append(curve, settingMark(p))
+		}
+		curves = append(curves, curve)
+	}
+	p.Add(painter(c.paintGoal), painter(c.paintCurves), scatter(marks, curves...), painter(func(canvas draw.Canvas, at func(x, y float64) vg.Point) {
 		canvas.Canvas = thickLines{canvas.Canvas}
 		canvas.DrawGlyphNoClip(draw.GlyphStyle{Color: looks[sim.Naive].color, Shape: draw.RingGlyph{}, Radius: 6.5}, at(best.ExtraLoad.Mean, best.Waited.Mean))
 	}))
@@ -93,6 +101,6 @@ func (c sweepContent) paintCurves(canvas draw.Canvas, at func(x, y float64) vg.P
 			whiskers = append(whiskers, []vg.Point{at(x.Low, y.Mean), at(x.High, y.Mean)}, []vg.Point{at(x.Mean, y.Low), at(x.Mean, y.High)})
 		}
 		canvas.StrokeLines(draw.LineStyle{Color: looks[s].color, Width: 1.25}, canvas.ClipLinesX(curve)...)
-		canvas.StrokeLines(draw.LineStyle{Color: looks[s].color, Width: 0.6}, canvas.ClipLinesXY(whiskers...)...)
+		canvas.StrokeLines(draw.LineStyle{Color: tint(looks[s].color), Width: 0.5}, canvas.ClipLinesXY(whiskers...)...)
 	}
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -88,9 +89,12 @@ func wrap(sentences ...string) string {
 	return strings.Join(breakLines(strings.Join(sentences, " "), fits), "\n")
 }
 
+// unbreakable matches a word, or a number with its unit or symbol.
+var unbreakable = regexp.MustCompile(`\S*\d (µs|ms|s|min|h)\b\S*|\(?σ \S+|\S+`)
+
 func breakLines(text string, fits func(line string) bool) []string {
 	var lines []string
-	for word := range strings.FieldsSeq(text) {
+	for _, word := range unbreakable.FindAllString(text, -1) {
 		if last := len(lines) - 1; last >= 0 && fits(lines[last]+" "+word) {
 			lines[last] += " " + word
 		} else {

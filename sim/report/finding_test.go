@@ -1,0 +1,88 @@
+package report
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/xfetch/xfetch/sim"
+	"github.com/xfetch/xfetch/sim/accesslog"
+)
+
+func TestRunFindingFollowsTheResults(t *testing.T) {
+	result := func(s sim.Strategy, waited, loads int64, peak int) sim.Result {
+		return sim.Result{Policy: sim.Policy{Strategy: s}, Requests: 10_000, Waited: waited, Loads: loads, PeakLoads: peak}
+	}
+	stale, failing := result(sim.SWR, 0, 100, 10), result(sim.Adaptive, 100, 100, 50)
+	stale.Stale, failing.Errors = 700, 40
+
+	for name, c := range map[string]struct {
+		others []sim.Result
+		want   string
+	}{
+		"wins": {[]sim.Result{result(sim.Classic, 500, 100, 40), result(sim.Adaptive, 20, 110, 5)},
+			"With adaptive, 20 of 10,000 reads waited, against 1,000 with singleflight (50 times fewer). " +
+				"The origin's peak fell from 50 to 5 loads per 100 ms, with 10% more loads in all."},
+		"loses": {[]sim.Result{result(sim.Adaptive, 1500, 300, 60)},
+			"With adaptive, 1,500 of 10,000 reads waited, against 1,000 with singleflight (50% more). " +
+				"The origin's peak rose from 50 to 60 loads per 100 ms, with 3 times as many loads in all."},
+		"draws": {[]sim.Result{result(sim.Classic, 998, 100, 50), result(sim.Adaptive, 999, 107, 50)},
+			"With adaptive, 999 of 10,000 reads waited, against 1,000 with singleflight (no real difference). " +
+				"The origin's peak stayed at 50 loads per 100 ms, with 7% more loads in all."},
+		"fails instead of waiting": {[]sim.Result{failing},
+			"With adaptive, 100 of 10,000 reads waited, against 1,000 with singleflight (10 times fewer); 40 got an error, against none. " +
+				"The origin's peak stayed at 50 loads per 100 ms, with as many loads in all."},
+		"is beaten": {[]sim.Result{result(sim.Jitter, 900, 100, 2), stale, result(sim.Classic, 20, 100, 5), result(sim.Adaptive, 20, 125, 5)},
+			"With adaptive, 20 of 10,000 reads waited, against 1,000 with singleflight (50 times fewer). " +
+				"The origin's peak fell from 50 to 5 loads per 100 ms, with 25% more loads in all. " +
+				"On waits, adaptive was beaten by swr (none waited; 20% fewer loads, but 700 stale answers and a peak of 10). " +
+				"About as few waited with classic (20% fewer loads). The lowest peak was 2, with jitter, where 900 reads waited."},
+	} {
+		run := &sim.Report{Workload: smallCliff(), Results: append([]sim.Result{result(sim.Singleflight, 1000, 100, 50)}, c.others...)}
+		assert.Equal(t, c.want, strings.Join(runContent{Report: run}.finding(), " "), name)
+	}
+}
+
+func TestSweepFindingFollowsTheResults(t *testing.T) {
+	point := func(p sim.Policy, waited, extra, peak float64) sim.Point {
+		exactly := func(x float64) sim.Estimate { return sim.Estimate{Mean: x, Low: x, High: x} }
+		return sim.Point{Policy: p, Waited: exactly(waited), ExtraLoad: exactly(extra), PeakLoads: exactly(peak)}
+	}
+	finding := func(goal sim.Goal, windowWaited, windowExtra float64) string {
+		tuning := &sim.Tuning{
+			Workload: smallCliff(), Seeds: 3, Baseline: point(sim.Policy{Strategy: sim.Singleflight}, 0.01, 0, 100),
+			Points: []sim.Point{
+				point(sim.Policy{Strategy: sim.Classic, Beta: 1}, 0.005, 0.01, 80),
+				point(sim.Policy{Strategy: sim.Adaptive, Beta: 1}, 0.001, 0.1, 10),
+				point(sim.Policy{Strategy: sim.RefreshAhead, Window: 0.1}, windowWaited, windowExtra, 100),
+			},
+		}
+		tuning.Recommendation = tuning.Recommend(goal)
+		return strings.Join(sweepContent{Tuning: tuning}.finding(), " ")
+	}
+	assert.Regexp(t, `^Use adaptive β=1: .* fewest waits for at most 15% more loads\. With it, 0\.1% of reads wait, against 1% .* \+10\.0%`,
+		finding(sim.Goal{}, 0.002, 0.1))
+	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.1), "No fixed window that was tried has as few waits")
+	assert.Contains(t, finding(sim.Goal{}, 0.001, 0.2), "costs more")
+	assert.Contains(t, finding(sim.Goal{}, 0.0005, 0.05), "A fixed window does at least as well")
+	assert.Regexp(t, `^No setting .*at most 0\.01% of reads waiting\. The nearest is adaptive β=1\..*A fixed window would meet it`,
+		finding(sim.Goal{MaxWaited: new(0.0001)}, 0, 0.3))
+	assert.Regexp(t, `^Use classic β=1.*adaptive β=1 also meets the goal, with 10 loads per 100 ms instead of 80`,
+		finding(sim.Goal{MaxWaited: new(0.005)}, 0, 0.3))
+	assert.Contains(t, finding(sim.Goal{MaxWaited: new(0.02)}, 0, 0.3), "Use no early refresh")
+}
+
+func TestCaveats(t *testing.T) {
+	const s = time.Second
+	log := &accesslog.Log{Keys: []string{"/a", "/b"}, Requests: []accesslog.Request{{}, {At: 5 * s}, {At: 6 * s, Key: 1}, {At: 20 * s}}}
+	for want, w := range map[string]sim.Workload{
+		"shorter than the TTL": {TTL: 10 * s, Duration: s},
+		"0.5 times per TTL":    {TTL: 10 * s, Duration: 30 * s, Keys: 100, Rate: 5},
+		"the 75% of reads":     {TTL: 10 * s, Duration: 30 * s, Log: log},
+		"the 25% of reads":     {TTL: 10 * s, Duration: 30 * s, Log: log, Preload: true},
+	} {
+		assert.Contains(t, strings.Join(caveats(&w), " "), want)
+	}
+}
