@@ -342,7 +342,7 @@ func TestAClosedCacheNeitherSavesNorRestores(t *testing.T) {
 func TestADeployCausesNoStampede(t *testing.T) {
 	// All keys were loaded together, and each is read five times a second.
 	const keys, tick = 500, 200 * time.Millisecond
-	for _, age := range []time.Duration{5 * time.Second, 35 * time.Second, 45 * time.Second, 50 * time.Second, 55 * time.Second} {
+	for _, age := range []time.Duration{5 * time.Second, 29 * time.Second, 35 * time.Second, 45 * time.Second, 50 * time.Second, 55 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			opts := xfetch.Options[int, int]{Load: func(context.Context, int) (int, error) {
 				time.Sleep(50 * time.Millisecond)

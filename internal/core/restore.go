@@ -2,6 +2,7 @@ package core
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -16,9 +17,6 @@ const (
 	// maxSuperseded bounds the keys that a restore remembers while it reads. A shard
 	// with more than its share of them restores nothing.
 	maxSuperseded = 1 << 20
-	// minAwake is the share of the time left for which a restored entry is sure to be
-	// awake, so that its refresh can end before it expires.
-	minAwake = 0.2
 )
 
 // Ranked returns the entries with their recent hits, the most valuable first. It
@@ -186,9 +184,16 @@ func (r *Restore[K, V]) dropped(tags []string) bool {
 // fire on its first read, all in the same moment after a deploy. So the rule is
 // shown a shorter life, whose rest ends at a random point of the time that is left.
 func (c *Core[K, V]) revive(l *entry.Life, delta time.Duration, now clock.Instant) {
+	const (
+		usefulLead = 0.25 // of a life: a rest that ends sooner would hold nothing back
+		lateReads  = 0.2  // of that stretch is left for a read to come
+		slowLoad   = 3    // deltas are left for the load to end
+	)
 	born := l.Born
 	if left := l.Expiry.Sub(now); left > 0 && left < now.Sub(born) {
-		awake := time.Duration(float64(left) * (minAwake + (1-minAwake)*c.cfg.Random()))
+		most := min(float64(left), usefulLead*float64(l.Expiry.Sub(born)))
+		least := min(float64(left), max(lateReads*most, slowLoad*float64(delta)))
+		awake := time.Duration(min(least+max(most-least, 0)*c.cfg.Random(), math.MaxInt64/2))
 		l.Born = l.Expiry.Add(-awake).Add(-awake)
 	}
 	c.rule.Begin(l, entry.Birth{Loaded: true, Took: delta}, now)
