@@ -10,30 +10,31 @@ import (
 	"time"
 	_ "time/tzdata" // --time-zone must work where the system has no zone database
 
-	"github.com/schollz/progressbar/v3"
-
 	"github.com/xfetch/xfetch/sim/accesslog"
 )
 
 const standardInput = "-"
 
 type logFlags struct {
-	Log           string `placeholder:"FILE" help:"Replay this access log, plain or gzipped; - is standard input."`
-	TimeField     string `placeholder:"NAME" help:"The column or JSON field that holds the time, if its name is unusual."`
-	MethodField   string `placeholder:"NAME" help:"The same for the method, or none."`
-	PathField     string `placeholder:"NAME" help:"The same for the path, URL or key."`
-	QueryField    string `placeholder:"NAME" help:"The same for the query, or none."`
-	HostField     string `placeholder:"NAME" help:"The same for the host, or none."`
-	DurationField string `placeholder:"NAME" help:"The same for the response time, or none."`
-	DurationUnit  string `placeholder:"UNIT" help:"The unit of bare response times: s, ms, us or ns."`
-	DateOrder     string `placeholder:"ORDER" help:"How to read 01/02/2024: dmy or mdy."`
-	TimeLayout    string `placeholder:"LAYOUT" help:"A Go layout for unusual timestamps; or s, ms, us, ns or days for numbers."`
-	TimeZone      string `placeholder:"ZONE" help:"The zone of timestamps that name none, such as Europe/Paris (default: UTC)."`
+	Log           *string `placeholder:"FILE" help:"Replay this access log, plain or gzipped; - is standard input."`
+	TimeField     string  `placeholder:"NAME" help:"The column or JSON field that holds the time, if its name is unusual."`
+	MethodField   string  `placeholder:"NAME" help:"The same for the method, or none."`
+	PathField     string  `placeholder:"NAME" help:"The same for the path, URL or key."`
+	QueryField    string  `placeholder:"NAME" help:"The same for the query, or none."`
+	HostField     string  `placeholder:"NAME" help:"The same for the host, or none."`
+	DurationField string  `placeholder:"NAME" help:"The same for the response time, or none."`
+	DurationUnit  string  `placeholder:"UNIT" help:"The unit of bare response times: s, ms, us or ns."`
+	DateOrder     string  `placeholder:"ORDER" help:"How to read 01/02/2024: dmy or mdy."`
+	TimeLayout    string  `placeholder:"LAYOUT" help:"A Go layout for unusual timestamps; or s, ms, us, ns or days for numbers."`
+	TimeZone      string  `placeholder:"ZONE" help:"The zone of timestamps that name none, such as Europe/Paris (default: UTC)."`
 }
 
 func (f *logFlags) check() error {
-	if f.Log == "" && *f != (logFlags{}) {
+	if f.Log == nil && *f != (logFlags{}) {
 		return errors.New("the flags that describe a log need --log")
+	}
+	if f.Log != nil && *f.Log == "" {
+		return errors.New("--log is empty: give a file, or - for standard input")
 	}
 	if _, err := time.LoadLocation(f.TimeZone); err != nil {
 		return fmt.Errorf("--time-zone: %w", err)
@@ -49,17 +50,17 @@ type logSource struct {
 }
 
 func (f *logFlags) open(stdin io.Reader) (*logSource, error) {
-	if f.Log == standardInput {
+	if *f.Log == standardInput {
 		if isTerminal(stdin) {
 			return nil, errors.New("--log -: standard input is a terminal; pipe a log into it")
 		}
 		return &logSource{io.NopCloser(stdin), "standard input", regularFile(stdin)}, nil
 	}
-	file, err := os.Open(f.Log)
+	file, err := os.Open(*f.Log)
 	if err != nil {
 		return nil, fmt.Errorf("--log: %w", err)
 	}
-	return &logSource{file, f.Log, regularFile(file)}, nil
+	return &logSource{file, *f.Log, regularFile(file)}, nil
 }
 
 func regularFile(r io.Reader) fs.FileInfo {
@@ -80,7 +81,7 @@ func (f *logFlags) read(ctx context.Context, source *logSource, stderr io.Writer
 	if source.file != nil {
 		size = source.file.Size()
 	}
-	bar := newProgress(stderr, "Reading", progressbar.OptionShowBytes(true))
+	bar := newProgress(stderr, "Reading")
 	defer bar.clear()
 	log, err := accesslog.Read(ctx, source, accesslog.Options{
 		TimeField: f.TimeField, MethodField: f.MethodField, PathField: f.PathField,

@@ -17,24 +17,16 @@ const progressDelay = 300 * time.Millisecond
 type progress struct {
 	showFrom time.Time
 	terminal io.Writer // nil if there is none
-	options  []progressbar.Option
+	step     string
 
 	mu  sync.Mutex
 	bar *progressbar.ProgressBar // nil until showFrom
 }
 
-func newProgress(w io.Writer, step string, options ...progressbar.Option) *progress {
-	p := &progress{showFrom: time.Now().Add(progressDelay)}
+func newProgress(w io.Writer, step string) *progress {
+	p := &progress{step: step, showFrom: time.Now().Add(progressDelay)}
 	if isTerminal(w) && os.Getenv("TERM") != "dumb" {
 		p.terminal = w
-		p.options = append(options,
-			progressbar.OptionSetWriter(w),
-			progressbar.OptionSetDescription(step),
-			progressbar.OptionSetWidth(24),
-			progressbar.OptionThrottle(100*time.Millisecond),
-			progressbar.OptionSetSpinnerChangeInterval(0), // no goroutine to draw after clear
-			progressbar.OptionClearOnFinish(),
-		)
 	}
 	return p
 }
@@ -47,7 +39,14 @@ func (p *progress) set(done, total int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bar == nil {
-		p.bar = progressbar.NewOptions64(total, p.options...)
+		p.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(p.terminal),
+			progressbar.OptionSetDescription(p.step),
+			progressbar.OptionSetWidth(24),
+			progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionSetSpinnerChangeInterval(0), // no goroutine to draw after clear
+			progressbar.OptionClearOnFinish(),
+		)
 	}
 	_ = p.bar.Set64(done) // a bar that cannot be drawn must not stop the work
 }

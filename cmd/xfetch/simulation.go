@@ -32,7 +32,7 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 		return usageError{inFlagTerms(err)}
 	}
 	var source *logSource
-	if f.Replay.Log != "" {
+	if f.Replay.Log != nil {
 		if source, err = f.Replay.open(std.in); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 
 // plan returns the checked workload. For a replay, its log is still a stand-in.
 func (f *simulationFlags) plan(scenario string, simulate experiment) (name string, w sim.Workload, err error) {
-	replaying := f.Replay.Log != ""
+	replaying := f.Replay.Log != nil
 	if err := errors.Join(f.Workload.check(replaying), f.Replay.check()); err != nil {
 		return "", w, err
 	}

@@ -96,6 +96,7 @@ func TestBadFlagsAreRefusedBeforeTheLogIsRead(t *testing.T) {
 		"sim --instances 0":                  "--instances must be",
 		"sim --outage 40%-30%":               "--outage: expected",
 		"sim --time-field ts":                "need --log",
+		"sim --log=":                         "--log is empty",
 		"sim --log - --rate 5":               "cannot go with",
 		"sim --log - --ttl 60":               "--ttl",
 		"sim --log - --ttl 0":                "--ttl must be positive",

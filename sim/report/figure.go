@@ -40,7 +40,7 @@ func (d drawing) framed() drawing {
 	const margin = 12
 	return drawing{d.width + 2*margin, d.height + 2*margin, func(c draw.Canvas) {
 		c.SetColor(paper)
-		c.Fill(c.Rectangle.Path())
+		c.Fill(c.Path())
 		d.draw(draw.Crop(c, margin, -margin, margin, -margin))
 	}}
 }
