@@ -26,7 +26,7 @@ func BenchmarkMixed(b *testing.B) {
 
 // raceNewKeys passes over far more keys than fit, so that each operation evicts.
 func raceNewKeys(b *testing.B, capacity int, use func(c contender[string, int], key string)) {
-	keys := makeKeys(4*sequenceLen, stringKey)
+	keys := makeKeys(max(large, 8*capacity), stringKey)
 	s := setup[string, int]{capacity, time.Hour, constant[string]}
 	resident := makeKeys(capacity, func(i int) string { return stringKey(-1 - i) })
 	lanes := filled(b, stringMakers[int](), s, resident, func(c contender[string, int]) func(int) {

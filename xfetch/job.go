@@ -57,7 +57,19 @@ func (j *job[K, V]) start(caller context.Context) {
 			return
 		}
 	}
-	go j.guard(j.run)
+	go func() {
+		growStack(0)
+		j.guard(j.run)
+	}()
+}
+
+// growStack gives a new goroutine the stack that any load will need. Growing it
+// later means adjusting every frame by then, which is a third of a quick load.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [2 << 10]byte
+	return frame[i]
 }
 
 // guard turns a panic or Goexit in a user's code into the job's failure.
