@@ -66,6 +66,7 @@ func TestSweepFindingFollowsTheResults(t *testing.T) {
 		finding(sim.Goal{}, 0.002, 0.1))
 	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.1), "No fixed window that was tried has as few waits")
 	assert.Contains(t, finding(sim.Goal{}, 0.001, 0.2), "costs more")
+	assert.Contains(t, finding(sim.Goal{}, 0.001, 0.2), "only 2.5 times the TTL")
 	assert.Contains(t, finding(sim.Goal{}, 0.0005, 0.05), "A fixed window does at least as well")
 	assert.Regexp(t, `^No setting .*at most 0\.01% of reads waiting\. The nearest is adaptive β=1\..*A fixed window would meet it`,
 		finding(sim.Goal{MaxWaited: new(0.0001)}, 0, 0.3))

@@ -37,6 +37,7 @@ func (c runContent) loadsFigure(width vg.Length, results []sim.Result, oneScale 
 		if oneScale {
 			highest = highestPeak(results)
 		}
+		highest = max(highest, 4) // one load at a time must not look like a wall
 		p.X.Min, p.X.Max, p.X.Tick.Marker = 0, unit.of(span), unit.ticks(span, min(8, panelWidth/50))
 		setLinear(&p.Y, 0, 1.25*float64(highest), 3.5, 1, number)
 		remark := fmt.Sprintf("peak %s; %s waited", count(r.PeakLoads), counted(r.Waited, "read"))

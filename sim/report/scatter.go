@@ -81,13 +81,14 @@ func scatter(marks []mark, curves ...[]mark) painter {
 				}
 			}
 		}
-		if len(curves) == 0 {
-			visible = joinLabels(visible, at)
-		}
-		for _, m := range visible {
-			style := lettering(textSize-1, ink)
+		for _, pile := range piles(visible, at) {
+			m, style := pile[0], lettering(textSize-1, ink)
 			if len(curves) > 0 {
 				style.Color = looks[m.strategy].color // says which curve a β belongs to
+			} else {
+				for _, covered := range pile[1:] {
+					m.label += ", " + covered.label
+				}
 			}
 			if box, found := placeBeside(c, at(m.x, m.y), vg.Point{X: style.Width(m.label), Y: textSize}, taken); found {
 				c.FillText(style, box.Min, m.label)
@@ -97,20 +98,20 @@ func scatter(marks []mark, curves ...[]mark) painter {
 	}
 }
 
-// joinLabels gives marks that cover each other one label.
-func joinLabels(marks []mark, at func(x, y float64) vg.Point) (joined []mark) {
+// piles groups the marks that cover each other.
+func piles(marks []mark, at func(x, y float64) vg.Point) (all [][]mark) {
 	for _, m := range marks {
-		i := slices.IndexFunc(joined, func(other mark) bool {
-			apart := at(m.x, m.y).Sub(at(other.x, other.y))
+		i := slices.IndexFunc(all, func(pile []mark) bool {
+			apart := at(m.x, m.y).Sub(at(pile[0].x, pile[0].y))
 			return apart.Dot(apart) < markRadius*markRadius
 		})
 		if i < 0 {
-			joined = append(joined, m)
+			all = append(all, []mark{m})
 		} else {
-			joined[i].label += ", " + m.label
+			all[i] = append(all[i], m)
 		}
 	}
-	return joined
+	return all
 }
 
 // placeBeside finds a free place for a label of some size.

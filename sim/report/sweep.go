@@ -97,7 +97,7 @@ func (c sweepContent) mainFigure(width vg.Length) drawing {
 }
 
 func (c sweepContent) page() page {
-	const keyLength = 500
+	const keyLength = 120
 	p := page{
 		Title: "Cache tuning: " + printable(c.name), Finding: c.finding(), Code: c.Recommendation.Options,
 		Workload: c.description(), Notes: logNotes(&c.Workload),

@@ -32,6 +32,10 @@ func (c sweepContent) finding() []string {
 	if rec.Met && !rec.Sure && c.Seeds > 1 {
 		sentences = append(sentences, "Its confidence interval reaches past the goal; more --seeds would narrow it.")
 	}
+	// A busy key loads a whole number of times, so one more is a tenth in ten lives.
+	if lives := float64(c.Workload.Duration) / float64(c.Workload.TTL); lives >= 1 && lives < 9.5 {
+		sentences = append(sentences, fmt.Sprintf("The run covers only %s times the TTL, so the extra load is rough.", rounded(lives, 2)))
+	}
 	return slices.Concat(sentences, c.flatterPeak(), c.againstWindows(), caveats(&c.Workload))
 }
 
