@@ -26,7 +26,7 @@ func timeCoder(forKey bool) *coder {
 	return &coder{
 		write: func(w *writer, v reflect.Value) {
 			t := *v.Addr().Interface().(*time.Time)
-			if forKey && t != t.UTC() && t != t.Round(0).Local() { //nolint:staticcheck // keys are compared with ==
+			if forKey && t != t.UTC() && t != t.Round(0).Local() { // as keys are compared
 				w.fail(errTimeInKey)
 			}
 			writeTime(w, t)

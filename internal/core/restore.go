@@ -182,7 +182,7 @@ func (r *Restore[K, V]) dropped(tags []string) bool {
 //
 // Adaptive rests for the first half of a life. Every entry that is past that could
 // fire on its first read, all in the same moment after a deploy. So the rule is
-// shown a shorter life, whose rest ends at a random point of the time that is left.
+// shown a shorter life as its rest ends, at a random point of the time that is left.
 func (c *Core[K, V]) revive(l *entry.Life, delta time.Duration, now clock.Instant) {
 	const (
 		usefulLead = 0.25 // of a life: a rest that ends sooner would hold nothing back
@@ -194,7 +194,8 @@ func (c *Core[K, V]) revive(l *entry.Life, delta time.Duration, now clock.Instan
 		most := min(float64(left), usefulLead*float64(l.Expiry.Sub(born)))
 		least := min(float64(left), max(lateReads*most, slowLoad*float64(delta)))
 		awake := time.Duration(min(least+max(most-least, 0)*c.cfg.Random(), math.MaxInt64/2))
-		l.Born = l.Expiry.Add(-awake).Add(-awake)
+		now = l.Expiry.Add(-awake)
+		l.Born = now.Add(-awake)
 	}
 	c.rule.Begin(l, entry.Birth{Loaded: true, Took: delta}, now)
 	l.Born = born
