@@ -1,0 +1,165 @@
+// Package tier is the contract between a cache and a tier that a fleet shares.
+// It speaks of hashes and bytes, so that the cache needs no Redis code and the
+// tier no type parameters.
+package tier
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/xfetch/xfetch/entry"
+)
+
+// ErrUnreachable is documented where package xfetch exports it.
+var ErrUnreachable = errors.New("xfetch: the invalidation took effect on this node, but has not reached the shared tier")
+
+// Name is all that a tier sees of a key.
+type Name [sha256.Size]byte
+
+// NameOf hashes a key's encoding. The types play no part, so that an
+// invalidation reaches nodes that run another version of them.
+func NameOf[K comparable](keys *entry.Format[K], key K) (Name, error) {
+	data, err := keys.Append(make([]byte, 0, 64), &key)
+	return sha256.Sum256(data), err
+}
+
+// Version tells one stored value of a key from the next. Zero is none.
+type Version = uint32
+
+// Tier is something that caches can join.
+type Tier interface {
+	Join(Member) (Session, error)
+}
+
+// Member is one cache. Its functions take the invalidations of other nodes.
+type Member struct {
+	Fingerprint uint64 // values are exchanged only between members with the same one
+	Logger      *slog.Logger
+	DropKey     func(Name)
+	DropTag     func(string)
+	DropAll     func()
+}
+
+// Session is one cache's use of a tier. It is safe for concurrent use. Every
+// call is bounded in time, and only invalidations report the tier's faults.
+//
+// An invalidation calls local, which applies it to the cache, before it tells the
+// tier. From then on no exchange finds what was invalidated.
+type Session interface {
+	// Begin starts an exchange for a load that has until deadline. It ends with
+	// End, or with ctx. It calls void with each key that another node invalidates.
+	Begin(ctx context.Context, deadline time.Time, wants []Want, void func(index int)) Exchange
+	// Read returns what the tier has of some keys, and takes no locks. Each answer
+	// is Found, Absent or Alone.
+	Read(names []Name) []Answer
+
+	// Set stores a value. If its Kind is not Share, the key is only deleted.
+	Set(name Name, value Result, local func(Version)) error
+	Delete(name Name, local func()) error
+	DeleteTag(tag string, local func()) error
+	Clear(local func()) error
+
+	// Unusable counts and logs an entry that could not be encoded or decoded.
+	Unusable(err error)
+	Stats() Stats
+	// Close frees the session's locks, and reports invalidations that are now lost.
+	Close() error
+}
+
+// Exchange settles who loads some keys. One goroutine uses it.
+type Exchange interface {
+	// Next returns answers for at least one undecided key, or none if all are
+	// decided or the load's context has ended. It calls idle before it waits for
+	// another node. Settle each Granted key before calling Next again: a node that
+	// waits while it holds locks could deadlock with another.
+	Next(idle func()) []Answer
+	// Reject makes a Found key undecided again, passing over that value.
+	Reject(Answer)
+	// Settle frees the locks of Granted keys, and sets each result's Void.
+	Settle([]Result)
+	// End frees any locks that are left, as those of a failed load.
+	End()
+}
+
+// Want is a key that the cache is about to load.
+type Want struct {
+	Name      Name
+	Have      Version   // the cache's copy, which is of no use to it
+	BornAfter time.Time // if not zero, nor is any value loaded before this
+	Seize     bool      // load whatever the tier has, and replace it on every node
+}
+
+// Verdict is what to do about a key.
+type Verdict uint8
+
+const (
+	// Alone is to load without the tier, and keep the result on this node.
+	Alone Verdict = iota
+	// Found is to take another node's value.
+	Found
+	// Granted is to load for the fleet, and then to call Settle.
+	Granted
+	// BackOff is not to load yet, because the fleet's last loads failed.
+	BackOff
+	// Absent is for Read only: the tier has no value.
+	Absent
+)
+
+// Answer is the verdict on one key. Its times are on this process's real clock.
+type Answer struct {
+	Index   int // of the key in the call
+	Verdict Verdict
+	Version Version   // of the value that was found, or is to be loaded
+	Born    time.Time // Found
+	Until   time.Time // Found: the expiry. BackOff: the next try
+	Data    []byte    // Found
+	Unkept  bool      // Found: the awaited load's result, which was born expired
+}
+
+// Kind is what a load means to the other nodes.
+type Kind uint8
+
+const (
+	// Abandon means nothing: one of them may load in its place.
+	Abandon Kind = iota
+	// Share is an answer for all of them.
+	Share
+	// Withhold is an answer that outdates the old value but cannot be shared.
+	// Those that wait load for themselves, in parallel.
+	Withhold
+	// Private is like Withhold, but leaves the old value.
+	Private
+	// Fail counts towards the fleet's back-off.
+	Fail
+)
+
+// Result is how the load of a Granted key ended.
+type Result struct {
+	Index   int
+	Kind    Kind
+	Data    []byte    // Share
+	Tags    []string  // Share
+	Expires time.Time // Share, on this process's real clock
+
+	Void bool // an invalidation or a later load overtook it, so it must not be kept
+}
+
+// Stats is documented where package xfetch exports it.
+type Stats struct {
+	Hits          uint64 // loads that were spared, because another node had the value
+	Locks         uint64 // loads that this node made for the fleet
+	Waits         uint64 // loads that waited for another node's lock
+	WaitTimeouts  uint64 // those that gave up waiting
+	Bypasses      uint64 // loads that did without the tier, because of a fault
+	Errors        uint64 // requests to the tier that failed or timed out
+	BadEntries    uint64 // entries that were corrupt, too large, or refused by a codec
+	Invalidations uint64 // received from other nodes
+	Resubscribes  uint64 // times that the subscription was made again, and memory emptied
+
+	Pending     int  // invalidations that have yet to reach the tier
+	BreakerOpen bool // the tier is left alone until a probe succeeds
+	Subscribed  bool // other nodes' invalidations are arriving
+}

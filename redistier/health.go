@@ -1,0 +1,198 @@
+package redistier
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// The breaker opens after three failures in a row, or when they keep being more
+	// than one request in ten, as when one master of a Cluster is down.
+	failureWeight = 10
+	openAtScore   = 3 * failureWeight
+
+	firstProbePause = 25 * time.Millisecond
+	maxProbePause   = 500 * time.Millisecond
+
+	// maxOwed bounds the memory of an outage. More invalidations become one Clear.
+	maxOwed = 100_000
+)
+
+var errBreakerOpen = errors.New("the circuit breaker is open")
+
+// health says whether to use Redis.
+//
+// While the breaker is open, nothing is sent but a probe in the background. The
+// usual half-open breaker would let a read through, and delay it by a timeout.
+//
+// While invalidations are owed, Redis may hold what they removed, so loads do
+// without it. New invalidations are still tried, or the debt might never shrink.
+type health struct {
+	trouble chan struct{} // wakes session.recover
+
+	mu      sync.Mutex
+	open    bool
+	score   int
+	owed    map[invalidation]uint64 // each with the value of debts when it last failed
+	debts   uint64
+	offline chan struct{} // closed while loads must do without Redis
+}
+
+// init starts with the breaker open, so that a dead server delays no read at all.
+func (h *health) init() {
+	h.trouble, h.offline = make(chan struct{}, 1), make(chan struct{})
+	h.change(func() { h.open = true })
+}
+
+func (h *health) change(edit func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	edit()
+	switch troubled := h.open || len(h.owed) > 0; {
+	case troubled == isClosed(h.offline):
+	case troubled:
+		close(h.offline)
+		signal(h.trouble)
+	default:
+		h.offline = make(chan struct{})
+	}
+}
+
+// whenOffline returns a channel that is closed once loads must do without Redis.
+func (h *health) whenOffline() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.offline
+}
+
+func (h *health) online() bool { return !isClosed(h.whenOffline()) }
+
+func (h *health) isOpen() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.open
+}
+
+func (h *health) pending() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.owed)
+}
+
+func (h *health) owe(inv invalidation) {
+	h.change(func() {
+		// A Clear that is sent later stands for everything.
+		if _, clearing := h.owed[clearAll]; clearing || inv == clearAll || len(h.owed) >= maxOwed {
+			inv, h.owed = clearAll, nil
+		}
+		if h.owed == nil {
+			h.owed = map[invalidation]uint64{}
+		}
+		h.debts++
+		h.owed[inv] = h.debts
+	})
+}
+
+// someOwed returns invalidations to send, and a function to call once they have arrived.
+func (h *health) someOwed() (some []invalidation, paid func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	asOf := h.debts
+	for inv := range h.owed {
+		if some = append(some, inv); len(some) == maxBatch {
+			break
+		}
+	}
+	return some, func() {
+		h.change(func() {
+			for _, inv := range some {
+				if h.owed[inv] <= asOf {
+					delete(h.owed, inv)
+				}
+			}
+			if len(h.owed) == 0 {
+				h.owed = nil
+			}
+		})
+	}
+}
+
+// report takes the end of each round trip.
+func (s *session) report(err error) {
+	h := &s.health
+	if err != nil {
+		s.counts.errors.Add(1)
+		s.warn(&s.faultLog, "xfetch: a request to Redis failed; loads fall back to the origin", err)
+	}
+	h.change(func() {
+		// A full server refuses at once, and still serves values and invalidations.
+		if err == nil || redis.IsOOMError(err) {
+			h.score = max(h.score-1, 0)
+		} else if h.score += failureWeight; h.score >= openAtScore {
+			h.open = true
+		}
+	})
+}
+
+// recover brings the tier online, at the start and after each fault.
+func (s *session) recover(online func()) {
+	for {
+		select {
+		case <-s.health.trouble:
+		case <-s.ctx.Done():
+			return
+		}
+		pause := firstProbePause
+		for ; !s.health.online() && !s.tryToRecover(); pause = min(2*pause, maxProbePause) {
+			if !s.sleep(pause) {
+				return
+			}
+		}
+		if pause != firstProbePause {
+			s.log.Info("xfetch: Redis is in use again")
+		}
+		online()
+	}
+}
+
+func (s *session) tryToRecover() bool {
+	if s.health.isOpen() {
+		probes := s.keys.everywhere(func(guard string) *call { return scriptCall(guard+":probe", guard, "probe") })
+		if s.pipe.run(probes...) != nil {
+			return false
+		}
+		s.health.change(func() { s.health.open, s.health.score = false, 0 })
+	}
+	return s.catchUp() == nil && s.health.online()
+}
+
+// catchUp sends what faults have left undone.
+func (s *session) catchUp() error {
+	for some, paid := s.health.someOwed(); len(some) > 0; some, paid = s.health.someOwed() {
+		if err := s.send(some...); err != nil {
+			return err
+		}
+		paid()
+	}
+	s.freeOrphans()
+	return nil
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,134 @@
+package redistier
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/tier"
+)
+
+// maxOrphans bounds a list that only saves time: a lock ends with its lease anyway.
+const maxOrphans = 4096
+
+// lease is a lock that this node holds. It does not change.
+type lease struct {
+	name     tier.Name
+	lock     string // or only its token, if the reply never came
+	granted  reading
+	deadline time.Time // of the load
+	failures int       // the fleet's, in a row, before this load
+}
+
+type leases struct {
+	mu      sync.Mutex
+	held    map[*lease]struct{}
+	orphans []*lease // locks that a fault may have left in Redis with no load behind them
+}
+
+func (ls *leases) hold(l *lease) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.held == nil {
+		ls.held = map[*lease]struct{}{}
+	}
+	ls.held[l] = struct{}{}
+}
+
+func (ls *leases) drop(l *lease) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	delete(ls.held, l)
+}
+
+func (ls *leases) orphan(l *lease) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	delete(ls.held, l)
+	if len(ls.orphans) < maxOrphans {
+		ls.orphans = append(ls.orphans, l)
+	}
+}
+
+func (ls *leases) orphanAll() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for l := range ls.held {
+		ls.orphans = append(ls.orphans, l)
+	}
+	ls.held = nil
+}
+
+func (s *session) freeOrphans() {
+	s.leases.mu.Lock()
+	orphans := s.leases.orphans
+	s.leases.orphans = nil
+	s.leases.mu.Unlock()
+	calls := make([]*call, len(orphans))
+	for i, l := range orphans {
+		calls[i] = s.settlement(l, &tier.Result{Kind: tier.Abandon}, "")
+	}
+	_ = s.pipe.run(calls...) // else their leases run out
+}
+
+// leaseUntil is the length in milliseconds of a lease that starts now.
+func (s *session) leaseUntil(deadline time.Time) int64 {
+	return max(1, millis(min(s.opts.Lease, time.Until(deadline))))
+}
+
+// renewLeases runs until the session closes. A lock survives one lost renewal.
+func (s *session) renewLeases() {
+	interval := s.opts.Lease / 4
+	for s.sleep(interval) {
+		if s.health.isOpen() {
+			continue
+		}
+		var calls []*call
+		now := time.Now()
+		s.leases.mu.Lock()
+		for l := range s.leases.held {
+			if now.Sub(l.granted.sent) >= interval && now.Before(l.deadline) {
+				calls = append(calls, s.keys.step(l.name, "renew", s.types, l.lock, s.leaseUntil(l.deadline)))
+			}
+		}
+		s.leases.mu.Unlock()
+		_ = s.pipe.run(calls...) // a holder learns of a lost lock when it settles
+		s.freeOrphans()
+	}
+}
+
+// admit withholds a value that is too large to share.
+func (s *session) admit(r *tier.Result) {
+	if r.Kind == tier.Share && len(r.Data) > s.opts.MaxValueBytes {
+		s.Unusable(fmt.Errorf("its %d bytes are more than MaxValueBytes (%d)", len(r.Data), s.opts.MaxValueBytes))
+		r.Kind = tier.Withhold
+	}
+}
+
+var kindNames = [...]string{
+	tier.Abandon: "abandon", tier.Share: "share", tier.Withhold: "withhold", tier.Private: "private", tier.Fail: "fail",
+}
+
+// settlement is the call that frees a lock.
+func (s *session) settlement(l *lease, r *tier.Result, announcement string) *call {
+	var (
+		born, until int64
+		data        []byte
+		tags        strings.Builder
+	)
+	switch r.Kind {
+	case tier.Share:
+		born, until, data = l.granted.remote(time.Now()), l.granted.remote(r.Expires), r.Data
+		for _, tag := range r.Tags {
+			tags.WriteString(tagHash(tag) + " ")
+		}
+	case tier.Fail:
+		until = millis(core.Backoff(l.failures+1, rand.Float64()))
+	}
+	c := s.keys.step(l.name, "settle", s.types, l.lock, kindNames[r.Kind], s.keys.channel, announcement, born, until, data, tags.String())
+	c.bytes = len(data)
+	return c
+}

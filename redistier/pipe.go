@@ -1,0 +1,191 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// maxSenders leaves most of the client's pool to its owner.
+	maxSenders = 4
+	// maxBatch and maxBatchBytes keep a round trip well within the timeout.
+	maxBatch      = 128
+	maxBatchBytes = 1 << 20
+	// maxQueueTimeouts bounds the wait for a sender, when Redis answers but cannot keep up.
+	maxQueueTimeouts = 8
+	// dialGrace lets a connection that is too slow for one batch be ready for the next.
+	dialGrace = time.Second
+)
+
+var errOverloaded = errors.New("more requests are queued than Redis can answer in time")
+
+// call is one command. Its results are set when pipe.run returns.
+type call struct {
+	args  []any
+	bytes int // of any value in args
+
+	reply          any
+	err            error
+	sent, received time.Time
+
+	queued time.Time
+	done   *sync.WaitGroup
+}
+
+// pipe sends calls in pipelines, and gives up on them in time.
+//
+// go-redis ignores deadlines by default and cancellation always, so a batch is sent
+// on a goroutine that can be left behind. Calls that find all senders busy go
+// out together in the next batch. With a connection for each, a burst of misses
+// would spend the timeout queueing for the pool, and be taken for an outage.
+type pipe struct {
+	client  redis.UniversalClient
+	timeout time.Duration
+	report  func(error) // is told how each batch ended
+
+	mu      sync.Mutex
+	queue   []*call
+	senders int
+}
+
+// run makes the calls, in no particular order, and returns the first error.
+func (p *pipe) run(calls ...*call) error {
+	var failure error
+	// A large request takes turns with the others, and stops at a fault.
+	for part := range slices.Chunk(calls, 2*maxBatch) {
+		if failure == nil {
+			p.enqueue(part).Wait()
+		} else {
+			for _, c := range part {
+				c.err = failure
+			}
+		}
+		if i := slices.IndexFunc(part, func(c *call) bool { return c.err != nil }); i >= 0 {
+			failure = part[i].err
+		}
+	}
+	return failure
+}
+
+func (p *pipe) enqueue(calls []*call) *sync.WaitGroup {
+	done, now := new(sync.WaitGroup), time.Now()
+	done.Add(len(calls))
+	for _, c := range calls {
+		c.done, c.queued = done, now
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue = append(p.queue, calls...)
+	for wanted := len(calls); wanted > 0 && p.senders < maxSenders; wanted -= maxBatch {
+		p.senders++
+		go p.send()
+	}
+	return done
+}
+
+// take returns the next batch. If there is none, the sender has retired.
+func (p *pipe) take() []*call {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n, bytes := 0, 0
+	for ; n < min(len(p.queue), maxBatch) && bytes < maxBatchBytes; n++ {
+		bytes += p.queue[n].bytes
+	}
+	batch := slices.Clone(p.queue[:n])
+	clear(p.queue[:n])
+	if p.queue = p.queue[n:]; n == 0 {
+		p.senders--
+	}
+	return batch
+}
+
+func (p *pipe) send() {
+	for batch := p.take(); len(batch) > 0; batch = p.take() {
+		sent := time.Now()
+		if sent.Sub(batch[0].queued) > maxQueueTimeouts*p.timeout {
+			p.fail(batch, errOverloaded)
+			continue
+		}
+		// Whichever of the timer and the reply comes first owns the batch.
+		timer := time.AfterFunc(p.timeout, func() { p.timeOut(batch) })
+		cmds := p.exec(batch)
+		if !timer.Stop() {
+			return
+		}
+		received := time.Now()
+		var failure error
+		for i, c := range batch {
+			c.sent, c.received = sent, received
+			if c.reply, c.err = cmds[i].Result(); c.err != nil {
+				failure = c.err
+			}
+		}
+		p.report(failure)
+		for _, c := range batch {
+			c.done.Done()
+		}
+	}
+}
+
+// timeOut retires a sender, and spares the queue from waiting as long again.
+func (p *pipe) timeOut(batch []*call) {
+	p.mu.Lock()
+	queued := p.queue
+	p.queue = nil
+	p.senders--
+	p.mu.Unlock()
+	p.fail(slices.Concat(batch, queued), fmt.Errorf("no answer from Redis within %v", p.timeout))
+}
+
+func (p *pipe) fail(calls []*call, err error) {
+	p.report(err)
+	for _, c := range calls {
+		c.err = err
+		c.done.Done()
+	}
+}
+
+// exec reads nothing of the calls but their args, which never change.
+func (p *pipe) exec(batch []*call) []*redis.Cmd {
+	ctx, cancel := context.WithTimeout(context.Background(), p.timeout+dialGrace)
+	defer cancel()
+	cmds := make([]*redis.Cmd, len(batch))
+	for i, c := range batch {
+		cmds[i] = redis.NewCmd(ctx, c.args...)
+	}
+	p.process(ctx, cmds)
+
+	// A server that has restarted or taken over does not know the script.
+	var again []*redis.Cmd
+	for i, cmd := range cmds {
+		if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+			cmds[i] = redis.NewCmd(ctx, append([]any{"eval", scriptSource}, batch[i].args[2:]...)...)
+			again = append(again, cmds[i])
+		}
+	}
+	p.process(ctx, again)
+	return cmds
+}
+
+// process leaves each command with its reply or its error.
+func (p *pipe) process(ctx context.Context, cmds []*redis.Cmd) {
+	if len(cmds) == 0 {
+		return
+	}
+	pipeline := p.client.Pipeline()
+	for _, cmd := range cmds {
+		_ = pipeline.Process(ctx, cmd) // only queues it
+	}
+	_, err := pipeline.Exec(ctx)
+	for _, cmd := range cmds {
+		if cmd.Err() == nil && cmd.Val() == nil { // it never ran: none of ours answers nil
+			cmd.SetErr(errors.Join(errBadReply, err))
+		}
+	}
+}

@@ -1,0 +1,194 @@
+package redistier
+
+// The protocol.
+//
+// A namespace is cut into partitions, each within one Cluster slot, so that one
+// script can decide everything about a key. A partition has three kinds of key:
+//
+//   - A record for each cache key, with a slot for each fingerprint of types: its
+//     value, its lock and its back-off. Deleting the record reaches all versions.
+//   - One guard, with a random epoch. A slot counts only in the epoch that made it.
+//   - A key for each tag in use, with a random token. A value counts only while
+//     each of its tags still has the token that it was stored under.
+//
+// So a value is valid by the presence of other keys, never by their absence.
+// Delete, DeleteTag and Clear each remove one, and eviction can do no more than
+// they do. Tombstones or counters would not serve: evicting a tombstone brings a
+// value back, and a counter that restarts passes through its old values again.
+//
+// A value is stored only under a lock that was taken before its load began:
+//
+//  1. B takes the lock, and reads "allow" from the origin.
+//  2. The origin revokes, and A invalidates.
+//  3. B tries to store. Delete or Set has removed its lock, or Clear its epoch.
+//
+// Tags are not known at step 1, so the guard also counts DeleteTag calls, and
+// notes the count in one of 4,096 buckets by the tag's hash. A lock holds the
+// count at its start, and a store fails if one of its tags' buckets is higher.
+// Tags that share a bucket cost an extra load at worst.
+//
+// Any request may run twice, because go-redis resends when a reply is lost, or
+// run late, after the tier has stopped waiting for it. Invalidations can bear
+// both. A lock is its load's token plus the time of the grant: a second request
+// finds its own token, but a late one cannot revive a lock that was voided. Set
+// is a delete that takes the lock, and then a store, for the same reason: as one
+// step, a late Set could undo a later Delete.
+//
+// Memory is kept right by announcements, which are published no earlier than
+// the change in Redis. A node's load is registered before it looks in Redis. So
+// either it sees the change, or the announcement comes later and voids it. A node
+// whose subscription has dropped cannot know what it missed, and empties its memory.
+//
+// Redis's clock is the only one that nodes share. Each reply has a reading of it,
+// taken between the request and the reply, and times are converted from whichever
+// end makes a life shorter. No node's calendar plays a part.
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/xfetch/xfetch/internal/tier"
+)
+
+//go:embed protocol.lua
+var scriptSource string
+
+var scriptHash = redis.NewScript(scriptSource).Hash()
+
+// partitions are hash tags whose slots are evenly spaced, so that they spread
+// evenly over a Cluster. More would make DeleteTag and Clear dearer.
+var partitions = [32]string{
+	"6u", "by", "25", "f9", "0n", "db", "o2", "gg", "8c", "06", "4g", "4v", "ed", "m1", "fa", "2m",
+	"k4", "ca", "4h", "x5", "63", "ez", "2s", "yk", "z6", "6k", "ab", "i7", "c9", "0p", "gy", "40",
+}
+
+// maxLife keeps times within the 14 digits that Lua prints exactly.
+const maxLife = 365 * 24 * time.Hour
+
+// keyspace names a namespace's keys.
+type keyspace struct {
+	channel  string
+	prefixes [len(partitions)]string
+	guards   [len(partitions)]string
+}
+
+func newKeyspace(namespace string) *keyspace {
+	k := &keyspace{channel: "xfetch:" + namespace}
+	for i, hashTag := range partitions {
+		k.prefixes[i] = k.channel + ":{" + hashTag + "}:"
+		k.guards[i] = k.prefixes[i] + "guard"
+	}
+	return k
+}
+
+func partitionOf(name tier.Name) int { return int(name[0]) % len(partitions) }
+
+func (k *keyspace) record(name tier.Name) string {
+	return k.prefixes[partitionOf(name)] + hex.EncodeToString(name[:])
+}
+
+// step is a call of the script for one record.
+func (k *keyspace) step(name tier.Name, args ...any) *call {
+	return scriptCall(k.record(name), k.guards[partitionOf(name)], args...)
+}
+
+// everywhere is a call for each partition.
+func (k *keyspace) everywhere(in func(guard string) *call) []*call {
+	calls := make([]*call, len(k.guards))
+	for i, guard := range k.guards {
+		calls[i] = in(guard)
+	}
+	return calls
+}
+
+func scriptCall(key, guard string, args ...any) *call {
+	return &call{args: append(append(make([]any, 0, 5+len(args)), "evalsha", scriptHash, 2, key, guard), args...)}
+}
+
+func command(args ...any) *call { return &call{args: args} }
+
+func tagHash(tag string) string {
+	sum := sha256.Sum256([]byte(tag))
+	return hex.EncodeToString(sum[:16])
+}
+
+// versionDigits of a token, and so of its lock, are the version of the value that its load stores.
+const versionDigits = 8
+
+func newToken() string {
+	return fmt.Sprintf("%s%016x", formatVersion(max(rand.Uint32(), 1)), rand.Uint64())
+}
+
+func formatVersion(v tier.Version) string { return fmt.Sprintf("%0*x", versionDigits, v) }
+
+func versionOf(token string) tier.Version {
+	v, _ := strconv.ParseUint(token[:min(len(token), versionDigits)], 16, 32) // else none
+	return tier.Version(v)
+}
+
+// millis rounds up, for pauses and leases.
+func millis(d time.Duration) int64 {
+	return (min(d, maxLife) + time.Millisecond - 1).Milliseconds()
+}
+
+// reading is Redis's clock, in whole milliseconds, as it was at some moment
+// between sent and received.
+type reading struct {
+	now            int64
+	sent, received time.Time
+}
+
+// local returns a moment no later than that at which Redis's clock shows t.
+func (r reading) local(t int64) time.Time {
+	return r.sent.Add(time.Duration(t-r.now-1) * time.Millisecond)
+}
+
+// remote returns a time that Redis's clock shows no later than the moment t.
+func (r reading) remote(t time.Time) int64 {
+	return r.now + min(max(t.Sub(r.received), -maxLife), maxLife).Milliseconds()
+}
+
+// sighting is the reply to look or replace.
+type sighting struct {
+	reading
+	state   string // granted, found, held, passed, backoff or absent
+	corrupt bool   // something unreadable was deleted on the way
+	id      string // the lock, or the value's version
+	number  int64  // failures in a row if granted; otherwise when the state ends
+	born    int64
+	data    string
+}
+
+var errBadReply = errors.New("the reply to a script is not in its format")
+
+func (c *call) sighting() (sighting, error) {
+	if c.err != nil {
+		return sighting{}, c.err
+	}
+	reply, _ := c.reply.([]any)
+	s := sighting{
+		reading: reading{element[int64](reply, 1), c.sent, c.received},
+		state:   element[string](reply, 0), corrupt: element[int64](reply, 2) != 0,
+		id: element[string](reply, 3), number: element[int64](reply, 4),
+		born: element[int64](reply, 5), data: element[string](reply, 6),
+	}
+	if s.state == "" {
+		return s, errBadReply
+	}
+	return s, nil
+}
+
+func element[T any](reply []any, i int) (value T) {
+	if i < len(reply) {
+		value, _ = reply[i].(T)
+	}
+	return value
+}

@@ -1,0 +1,153 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/xfetch/xfetch/internal/tier"
+)
+
+const (
+	// startupWait lets a healthy server connect before the first read, even over TLS.
+	startupWait = 250 * time.Millisecond
+	// logInterval keeps an outage from flooding the log.
+	logInterval = 10 * time.Second
+)
+
+// session is one cache's membership of a tier.
+//
+// Lock order: ledger.mu, then the cache's own locks. No other two are held together.
+type session struct {
+	*Tier
+	member tier.Member
+	node   string // marks this session's announcements
+	types  string // the member's fingerprint
+	log    *slog.Logger
+
+	ctx     context.Context // ends with Close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	closing sync.Once
+
+	pipe    pipe
+	health  health
+	ledger  ledger
+	leases  leases
+	claims  registry
+	counts  counts
+	hearing atomic.Bool // the subscription is up
+
+	faultLog, entryLog, subscriptionLog throttle
+}
+
+type counts struct {
+	hits, locks, waits, waitTimeouts, bypasses, errors, badEntries, invalidations, resubscribes atomic.Uint64
+}
+
+// Join is for package xfetch, which calls it from New.
+func (t *Tier) Join(member tier.Member) (tier.Session, error) {
+	if t == nil || t.client == nil {
+		return nil, errors.New("the tier was not made by redistier.New")
+	}
+	s := &session{
+		Tier: t, member: member,
+		node: fmt.Sprintf("%0*x", nodeDigits, rand.Uint64()), types: fmt.Sprintf("%016x", member.Fingerprint),
+		log: member.Logger.With(slog.String("namespace", t.opts.Namespace)),
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.pipe = pipe{client: t.client, timeout: t.opts.Timeout, report: s.report}
+	s.health.init()
+
+	subscribed, probed := make(chan struct{}), make(chan struct{})
+	s.workers.Go(func() { s.subscribe(sync.OnceFunc(func() { close(subscribed) })) })
+	s.workers.Go(func() { s.recover(sync.OnceFunc(func() { close(probed) })) })
+	s.workers.Go(s.renewLeases)
+	s.await(subscribed, probed)
+	return s, nil
+}
+
+// await waits for events, but not for long: go-redis cannot be interrupted while it connects.
+func (s *session) await(events ...chan struct{}) {
+	limit := time.NewTimer(max(s.opts.Timeout, startupWait))
+	defer limit.Stop()
+	for _, event := range events {
+		select {
+		case <-event:
+		case <-limit.C:
+			return
+		}
+	}
+}
+
+// sleep reports false if the session is closed first.
+func (s *session) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-s.ctx.Done():
+		return false
+	}
+}
+
+func (s *session) Close() (err error) {
+	s.closing.Do(func() {
+		s.cancel()
+		s.leases.orphanAll()
+		if cause := s.catchUp(); s.health.pending() > 0 {
+			err = fmt.Errorf("%w, and the cache has closed with %d to send: %w", tier.ErrUnreachable, s.health.pending(), cause)
+		}
+		stopped := make(chan struct{})
+		go func() {
+			s.workers.Wait()
+			close(stopped)
+		}()
+		s.await(stopped)
+	})
+	return err
+}
+
+func (s *session) Stats() tier.Stats {
+	c := &s.counts
+	return tier.Stats{
+		Hits: c.hits.Load(), Locks: c.locks.Load(), Waits: c.waits.Load(), WaitTimeouts: c.waitTimeouts.Load(),
+		Bypasses: c.bypasses.Load(), Errors: c.errors.Load(), BadEntries: c.badEntries.Load(),
+		Invalidations: c.invalidations.Load(), Resubscribes: c.resubscribes.Load(),
+		Pending: s.health.pending(), BreakerOpen: s.health.isOpen(), Subscribed: s.hearing.Load(),
+	}
+}
+
+func (s *session) Unusable(err error) {
+	s.counts.badEntries.Add(1)
+	s.warn(&s.entryLog, "xfetch: an entry could not be shared through Redis", err)
+}
+
+// warn logs an error, which may name a key's hash but never a key.
+func (s *session) warn(t *throttle, message string, err error) {
+	if suppressed, ok := t.allow(); ok && s.ctx.Err() == nil {
+		s.log.Warn(message, slog.String("error", err.Error()), slog.Int("suppressed", suppressed))
+	}
+}
+
+type throttle struct {
+	mu         sync.Mutex
+	quietUntil time.Time
+	suppressed int
+}
+
+func (t *throttle) allow() (suppressed int, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	if now.Before(t.quietUntil) {
+		t.suppressed++
+		return 0, false
+	}
+	suppressed, t.suppressed, t.quietUntil = t.suppressed, 0, now.Add(logInterval)
+	return suppressed, true
+}
