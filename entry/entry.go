@@ -43,7 +43,8 @@ type Extra struct {
 	Weight int64 // its share of a bound on bytes
 	Tags   []string
 	Windows
-	NotFound bool // the origin has no value for the key
+	NotFound bool   // the origin has no value for the key
+	Version  uint32 // of its copy in a shared tier, or 0; it fits in what would be padding
 }
 
 // Windows are the times past expiry for which an entry is still of use.

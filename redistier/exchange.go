@@ -306,7 +306,7 @@ func (x *exchange) Settle(results []tier.Result) {
 		x.leases.drop(held[i])
 		// A lock that has vanished is no sign of an invalidation, whose announcement
 		// would come anyway. On a server that evicts locks, memory must still fill.
-		settled[i].Void = c.reply == "void"
+		settled[i].Void, settled[i].Stored = c.reply == "void", c.reply == "done" && settled[i].Kind == tier.Share
 	}
 }
 
@@ -341,14 +341,14 @@ func (s *session) Read(names []tier.Name) []tier.Answer {
 		claims[i] = &claim{Want: tier.Want{Name: name}}
 		calls[i] = s.keys.step(name, "look", s.types, "none", 0, "read", "", maxLife.Milliseconds())
 	}
-	if !s.clearToRead(claims) {
-		return answers
+	if s.clearToRead(claims) {
+		_ = s.pipe.run(calls...) // each call keeps its error
 	}
-	_ = s.pipe.run(calls...) // each call keeps its error
+	dropIsDue := s.dropIsDue.Load()
 	for i, c := range calls {
 		if seen, err := c.sighting(); seen.state == "found" {
 			answers[i] = found(seen.reading, seen.id, seen.born, seen.number, seen.data)
-		} else if err == nil {
+		} else if err == nil || !dropIsDue {
 			answers[i].Verdict = tier.Absent
 		}
 		answers[i].Index = i

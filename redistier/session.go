@@ -35,13 +35,14 @@ type session struct {
 	workers sync.WaitGroup
 	closing sync.Once
 
-	pipe    pipe
-	health  health
-	ledger  ledger
-	leases  leases
-	claims  registry
-	counts  counts
-	hearing atomic.Bool // the subscription is up
+	pipe      pipe
+	health    health
+	ledger    ledger
+	leases    leases
+	claims    registry
+	counts    counts
+	hearing   atomic.Bool // the subscription is up
+	dropIsDue atomic.Bool // it is down, and memory will be emptied when it is made
 
 	faultLog, entryLog, subscriptionLog throttle
 }
@@ -63,6 +64,7 @@ func (t *Tier) Join(member tier.Member) (tier.Session, error) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.pipe = pipe{client: t.client, timeout: t.opts.Timeout, report: s.report}
 	s.health.init()
+	s.dropIsDue.Store(true)
 
 	subscribed, probed := make(chan struct{}), make(chan struct{})
 	s.workers.Go(func() { s.subscribe(sync.OnceFunc(func() { close(subscribed) })) })

@@ -27,6 +27,7 @@ func (s *session) subscribe(subscribed func()) {
 	first := true
 	confirmed := func() {
 		// Anything in memory, or on its way there, may have been invalidated unheard.
+		s.dropIsDue.Store(false)
 		s.member.DropAll()
 		s.claims.wakeAll()
 		if !first {
@@ -38,6 +39,7 @@ func (s *session) subscribe(subscribed func()) {
 	}
 	for pause := firstProbePause; ; pause = min(2*pause, maxProbePause) {
 		err := s.listen(confirmed)
+		s.dropIsDue.Store(true)
 		if s.hearing.Swap(false) {
 			pause = firstProbePause
 		}

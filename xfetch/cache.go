@@ -12,9 +12,10 @@ import (
 // Cache holds values by key, loads those it lacks, and refreshes those in use
 // before they expire. It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
-	core  *core.Core[K, V]
-	watch *clock.Stopwatch
-	opts  Options[K, V]
+	core   *core.Core[K, V]
+	watch  *clock.Stopwatch
+	opts   Options[K, V]
+	remote *remote[K, V] // nil without Options.Remote
 
 	// No two locks below are held together, nor any with a lock of the core.
 	slots      slots
@@ -30,7 +31,7 @@ func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	}
 	opts.fillDefaults()
 	watch := clock.Start(opts.Clock)
-	return &Cache[K, V]{
+	c := &Cache[K, V]{
 		core: core.New[K, V](core.Config[K]{
 			Config:               shard.Config[K]{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Watch: watch},
 			TTL:                  opts.TTL,
@@ -46,7 +47,13 @@ func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 		slots:      newSlots(opts.MaxConcurrentLoads),
 		running:    running[K, V]{watch: watch, timeout: opts.LoadTimeout},
 		refreshLog: refreshLog{logger: opts.Logger},
-	}, nil
+	}
+	if opts.Remote != nil {
+		if err := c.joinRemote(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // Get returns the key's value. A live value is returned at once, even if ctx has
@@ -98,10 +105,13 @@ func (c *Cache[K, V]) Len() int { return c.core.Len() }
 
 // Close empties the cache, cancels the contexts of its loads, and releases their
 // callers with [ErrClosed]. It does not wait for loaders to return. Closing again
-// does nothing.
+// does nothing. The only error is [ErrRemote].
 func (c *Cache[K, V]) Close() error {
 	c.core.Close()
 	c.running.close()
+	if c.remote != nil {
+		return c.remote.session.Close()
+	}
 	return nil
 }
 

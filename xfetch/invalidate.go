@@ -9,16 +9,23 @@ import (
 // Set stores a value for the TTL, and voids any load of the key in flight. A value
 // larger than [Options.MaxBytes] gets an error, and leaves the key deleted.
 //
-// Like the other invalidations, Set takes effect even if ctx has ended.
+// Like the other invalidations, Set takes effect even if ctx has ended. With
+// [Options.Remote] they also reach the other nodes, or else return [ErrRemote].
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	out := core.Outcome[V]{Value: c.copyOf(value)}
 	c.weigh(key, &out)
+	if c.shared() {
+		return c.remote.set(key, out)
+	}
 	return c.core.Set(key, &out, c.watch.Now())
 }
 
 // Delete removes the key, with its stale copy and its back-off. A load in flight
 // still answers the callers that it has, but is not stored, and nobody joins it.
 func (c *Cache[K, V]) Delete(ctx context.Context, key K) error {
+	if c.shared() {
+		return c.remote.delete(key)
+	}
 	c.core.Delete(key)
 	return c.errIfClosed()
 }
@@ -26,12 +33,18 @@ func (c *Cache[K, V]) Delete(ctx context.Context, key K) error {
 // DeleteTag deletes every key whose [Result] had the tag, including a load in
 // flight that turns out to have it.
 func (c *Cache[K, V]) DeleteTag(ctx context.Context, tag string) error {
+	if c.shared() {
+		return c.remote.deleteTag(tag)
+	}
 	c.core.DeleteTag(tag)
 	return c.errIfClosed()
 }
 
 // Clear deletes every key.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
+	if c.shared() {
+		return c.remote.clear()
+	}
 	c.core.Clear()
 	return c.errIfClosed()
 }

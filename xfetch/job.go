@@ -89,14 +89,20 @@ func (j *job[K, V]) guard(fn func()) {
 
 func (j *job[K, V]) run() {
 	c := j.cache
-	if !j.background && c.slots.limitsMisses && !j.queueForSlot() {
-		return
-	}
 	outs := j.oneOutcome[:]
 	if len(j.flights) > 1 {
 		outs = make([]core.Outcome[V], len(j.flights))
 	}
-	c.callOrigin(j, j.loader, j.flights, outs)
+	switch {
+	case c.remote != nil:
+		if !c.remote.load(j, outs) {
+			return
+		}
+	case j.background || !c.slots.limitsMisses || j.queueForSlot():
+		c.callOrigin(j, j.loader, j.flights, outs)
+	default:
+		return
+	}
 
 	now := c.watch.Now()
 	switch {

@@ -91,6 +91,10 @@ type Options[K comparable, V any] struct {
 	// share one value, and none may change it.
 	Clone func(V) V
 
+	// Remote shares values, loads and invalidations with the same cache on other
+	// nodes: see package redistier. New then waits a moment for it to connect, and
+	// refuses key and value types that it cannot encode.
+	Remote Remote
 	// Codec encodes values for snapshots and the shared tier. Without it they are
 	// stored as msgpack, and a type that would not come back whole is refused there.
 	Codec Codec[V]

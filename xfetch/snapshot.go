@@ -24,6 +24,7 @@ func (c *Cache[K, V]) Save(w io.Writer) error { return snapshotError("save", c.s
 // Restore neither replaces nor evicts what the cache holds. If there is not room
 // for all, it takes the entries that were read most. It leaves out keys that are
 // invalidated while it runs, but cannot know of invalidations before it was called.
+// With [Options.Remote] it can: it takes each key's value from the tier, or leaves it out.
 //
 // A snapshot that is truncated, corrupt, of a newer format or of other types gets
 // an error, and leaves the cache as it was. Restore reads no further than the end
@@ -91,6 +92,9 @@ func (c *Cache[K, V]) restore(from io.Reader) error {
 	})
 	if err != nil {
 		return err
+	}
+	if c.remote != nil {
+		restore.Revise(c.remote.checkRestored)
 	}
 	restore.Commit()
 	return c.errIfClosed()

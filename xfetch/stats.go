@@ -23,6 +23,8 @@ type Stats struct {
 
 	LoadTime   Histogram // of all loads
 	RefreshGap Histogram // how long before expiry early refreshes began
+
+	Remote RemoteStats // zero without Options.Remote
 }
 
 // Histogram counts durations. Count is their number, Seconds their sum, and
@@ -31,4 +33,10 @@ type Histogram = core.Histogram
 
 // Stats returns the cache's counts. They are exact, but while the cache is in use
 // they are not all from the same instant.
-func (c *Cache[K, V]) Stats() Stats { return Stats(c.core.Stats()) }
+func (c *Cache[K, V]) Stats() Stats {
+	stats := Stats(c.core.Stats())
+	if c.remote != nil {
+		stats.Remote = c.remote.session.Stats()
+	}
+	return stats
+}

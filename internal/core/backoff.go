@@ -68,11 +68,15 @@ func (fs *failures[K]) record(key K, err error, now clock.Instant, random float6
 	if last := fs.find(key); last != nil {
 		inARow += last.inARow
 	}
+	fs.put(key, &failure{inARow, now.Add(Backoff(inARow, random)), BackoffError{err}}, limit)
+}
+
+func (fs *failures[K]) put(key K, f *failure, limit int) {
 	fs.forget(key)
 	if fs.recent == nil || len(fs.recent) >= limit {
 		fs.recent, fs.older = map[K]*failure{}, fs.recent
 	}
-	fs.recent[key] = &failure{inARow, now.Add(Backoff(inARow, random)), BackoffError{err}}
+	fs.recent[key] = f
 }
 
 func (fs *failures[K]) forget(key K) {

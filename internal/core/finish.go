@@ -14,16 +14,19 @@ type Outcome[V any] struct {
 	Err   error
 	Took  time.Duration // the loader's own time: delta
 
-	Expiry    clock.Instant // if OwnExpiry; otherwise the TTL applies
-	OwnExpiry bool
-	Weight    int64
-	Tags      []string // the core keeps the slice
+	Expiry      clock.Instant // if OwnExpiry; otherwise the TTL applies
+	OwnExpiry   bool
+	FixedExpiry bool // Expiry holds the TTL, which has been drawn already
+	Weight      int64
+	Tags        []string // the core keeps the slice
 	entry.Windows
 	NoStore bool
 	Private bool // Value or Err is only for the reader that began the load
 
-	Remote bool          // the value came from the shared tier and not the origin
-	Age    time.Duration // how long before now it was loaded
+	Remote  bool          // the value came from the shared tier and not the origin
+	Age     time.Duration // how long before now it was loaded
+	Version uint32        // see entry.Extra; it needs a tag beside it
+	RetryAt clock.Instant // with ErrFleetBackoff
 }
 
 // Finish ends a load and releases its readers. Only the first call for a flight
@@ -65,7 +68,12 @@ func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now c
 	case out.Private:
 		// The old value stays suspended: another refresh would be as useless.
 	case f.result.failed:
-		h.failures.record(f.Key, out.Err, now, c.cfg.Random(), maxFailingKeys/len(c.sides))
+		if limit := maxFailingKeys / len(c.sides); out.Remote {
+			h.stats.Backoffs++
+			h.failures.follow(f.Key, out.RetryAt, limit)
+		} else {
+			h.failures.record(f.Key, out.Err, now, c.cfg.Random(), limit)
+		}
 		if h.present != nil {
 			c.rule.Resume(&h.present.Life)
 		}
@@ -77,7 +85,7 @@ func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now c
 		h.failures.forget(f.Key)
 		stalled := f.Cause == Early && out.OwnExpiry && f.Old != nil &&
 			e.Expiry.Sub(f.Old.Expiry) < e.Expiry.Sub(now)/2
-		c.store(h, e, entry.Birth{Loaded: true, Took: out.Took, Stalled: stalled}, now)
+		c.store(h, e, entry.Birth{Loaded: !out.Remote || out.Took > 0, Took: out.Took, Stalled: stalled}, now)
 	}
 }
 

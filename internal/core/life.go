@@ -12,7 +12,7 @@ func (c *Core[K, V]) newEntry(key K, out *Outcome[V], notFound bool, now clock.I
 	e := &entry.Entry[K, V]{Key: key}
 	e.Born = now.Add(-out.Age)
 	switch {
-	case out.OwnExpiry:
+	case out.OwnExpiry || out.FixedExpiry:
 		e.Expiry = out.Expiry
 	case notFound:
 		e.Expiry = now.Add(c.jittered(c.cfg.NotFoundTTL))
@@ -23,7 +23,7 @@ func (c *Core[K, V]) newEntry(key K, out *Outcome[V], notFound bool, now clock.I
 		e.Value = out.Value
 	}
 	if notFound || out.Weight != 0 || len(out.Tags) > 0 || out.Windows != (entry.Windows{}) {
-		e.Extra = &entry.Extra{Weight: out.Weight, Tags: out.Tags, Windows: out.Windows, NotFound: notFound}
+		e.Extra = &entry.Extra{Weight: out.Weight, Tags: out.Tags, Windows: out.Windows, NotFound: notFound, Version: out.Version}
 	}
 	return e
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/xfetch/xfetch/internal/tier"
 	"github.com/xfetch/xfetch/shard"
 )
 
@@ -16,6 +17,7 @@ type Stats struct {
 	Entries                                     int
 	Bytes                                       int64
 	LoadTime, RefreshGap                        Histogram
+	Remote                                      tier.Stats // left to the driver
 }
 
 func (s *Stats) countLoad(took time.Duration, failed bool) {

@@ -53,7 +53,8 @@ type Session interface {
 	// End, or with ctx. It calls void with each key that another node invalidates.
 	Begin(ctx context.Context, deadline time.Time, wants []Want, void func(index int)) Exchange
 	// Read returns what the tier has of some keys, and takes no locks. Each answer
-	// is Found, Absent or Alone.
+	// is Found or Absent, or else Alone: the tier cannot be asked, and DropAll will
+	// be called when it can.
 	Read(names []Name) []Answer
 
 	// Set stores a value. If its Kind is not Share, the key is only deleted.
@@ -78,7 +79,7 @@ type Exchange interface {
 	Next(idle func()) []Answer
 	// Reject makes a Found key undecided again, passing over that value.
 	Reject(Answer)
-	// Settle frees the locks of Granted keys, and sets each result's Void.
+	// Settle frees the locks of Granted keys, and sets each result's Stored and Void.
 	Settle([]Result)
 	// End frees any locks that are left, as those of a failed load.
 	End()
@@ -144,7 +145,8 @@ type Result struct {
 	Tags    []string  // Share
 	Expires time.Time // Share, on this process's real clock
 
-	Void bool // an invalidation or a later load overtook it, so it must not be kept
+	Stored bool // the tier took it
+	Void   bool // an invalidation or a later load overtook it, so it must not be kept
 }
 
 // Stats is documented where package xfetch exports it.

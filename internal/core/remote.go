@@ -1,0 +1,75 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/xfetch/xfetch/clock"
+)
+
+var errFleetFailed = errors.New("the latest load failed on this or another node")
+
+// ErrFleetBackoff is the error of an outcome that has a RetryAt. A loader's own
+// error never crosses the shared tier.
+var ErrFleetBackoff = fmt.Errorf("%w: %w", ErrBackoff, errFleetFailed)
+
+// FixExpiry draws an outcome's expiry ahead of Finish, so that other nodes can be told it.
+func (c *Core[K, V]) FixExpiry(out *Outcome[V], now clock.Instant) {
+	if !out.OwnExpiry {
+		out.Expiry, out.FixedExpiry = now.Add(c.jittered(c.TTL(out.Err != nil))), true
+	}
+}
+
+// TTL returns the longest life of a value or not-found that has no expiry of its own.
+func (c *Core[K, V]) TTL(notFound bool) time.Duration {
+	if notFound {
+		return c.cfg.NotFoundTTL
+	}
+	return c.cfg.TTL
+}
+
+// Voided reports whether a result with these tags would come too late to be stored.
+func (c *Core[K, V]) Voided(f *Flight[K, V], tags []string) bool {
+	h := c.lock(f.Key, f.hash)
+	defer h.Unlock()
+	return h.flights[f.Key] != f || f.firstDropOf(tags) != 0
+}
+
+// follow makes the key back off for as long as the fleet does. It is no failure of this node's.
+func (fs *failures[K]) follow(key K, retryAt clock.Instant, limit int) {
+	f := &failure{retryAt: retryAt, err: BackoffError{errFleetFailed}}
+	if last := fs.find(key); last != nil {
+		f.inARow = last.inARow
+	}
+	fs.put(key, f, limit)
+}
+
+// Revise lets the shared tier overrule the staged entries, some at a time. check
+// is given their keys and outcomes, and changes each outcome or sets its NoStore.
+func (r *Restore[K, V]) Revise(check func(keys []K, outs []Outcome[V])) {
+	const atOnce = 256
+	c, all := r.core, slices.Collect(r.staged.all)
+	r.staged = pile[staged[K, V]]{}
+	for part := range slices.Chunk(all, atOnce) {
+		now := c.watch.Now()
+		keys, outs := make([]K, len(part)), make([]Outcome[V], len(part))
+		for i, s := range part {
+			rec := s.entry.Record(now)
+			keys[i], outs[i] = s.entry.Key, Outcome[V]{
+				Value: rec.Value, Took: s.delta, Weight: s.entry.Weight(), Tags: rec.Tags, Windows: rec.Windows,
+				Age: rec.Age, Expiry: s.entry.Expiry, OwnExpiry: true,
+			}
+			if rec.NotFound {
+				outs[i].Err = ErrNotFound
+			}
+		}
+		check(keys, outs)
+		for i, s := range part {
+			if out := &outs[i]; !out.NoStore {
+				r.staged.add(staged[K, V]{c.newEntry(keys[i], out, out.Err != nil, now), out.Took, s.hits})
+			}
+		}
+	}
+}
