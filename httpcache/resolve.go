@@ -1,0 +1,271 @@
+package httpcache
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/xfetch/xfetch/xfetch"
+)
+
+// maxWaits is how many loads that give it nothing a request sits through
+// before it goes to the origin by itself. A second wait lets anonymous
+// requests share a load after one that brought some user's own page.
+const maxWaits = 2
+
+// The members of Cache-Status (RFC 9211).
+const (
+	cacheName     = "XFetch"
+	statusBypass  = cacheName + "; fwd=bypass"
+	statusMethod  = cacheName + "; fwd=method"
+	statusMiss    = cacheName + "; fwd=uri-miss"
+	statusVary    = cacheName + "; fwd=vary-miss"
+	statusStale   = cacheName + "; fwd=stale"
+	statusRequest = cacheName + "; fwd=request"
+)
+
+// answer is what to do with a request: send it response, stream or err. With
+// none of them, it is to be passed to the origin.
+type answer struct {
+	response *response
+	age      time.Duration
+	own      http.Header // not nil if the response was fetched for this very request
+	stream   *stream
+	err      error
+	status   string // for Cache-Status; empty for a hit
+}
+
+// foreground returns how to call the origin for a client that is waiting: the
+// origin, and a context that has the client's values but is never cancelled.
+type foreground func() (http.RoundTripper, context.Context)
+
+// lookup is one request's way through the cache.
+type lookup struct {
+	cache   *Cache
+	request *http.Request
+	traits  traits
+	wishes  directives // the request's Cache-Control
+	slot    slot
+	waits   int
+}
+
+// resolve answers a GET or HEAD request.
+func (c *Cache) resolve(r *http.Request, t *traits, front foreground) answer {
+	q := lookup{cache: c, request: r, traits: *t, slot: slot{key: keyOf(r, t)}}
+	if t.bypass || len(q.slot.key) > maxKeyBytes {
+		return answer{status: statusBypass}
+	}
+	if t.directives {
+		q.wishes = wishesOf(r.Header)
+	}
+	for {
+		a, again := q.step(front)
+		if again {
+			continue
+		}
+		if a.response == nil && q.wishes.onlyIfCached {
+			return answer{response: notCached, own: http.Header{}, status: cacheName + "; detail=only-if-cached"}
+		}
+		return a
+	}
+}
+
+var notCached = &response{status: http.StatusGatewayTimeout}
+
+func wishesOf(h http.Header) directives {
+	wishes := parseCacheControl(h["Cache-Control"])
+	if len(h["Cache-Control"]) == 0 {
+		wishes.noCache = parseCacheControl(h["Pragma"]).noCache
+	}
+	return wishes
+}
+
+// step looks in the current slot.
+func (q *lookup) step(front foreground) (a answer, again bool) {
+	c := q.cache
+	id := c.passes.id(q.slot.key, q.traits.who)
+	mark := c.passes.find(id)
+	if mark != nil {
+		if now := c.now(); !mark.expired(now) {
+			if !q.mayProbe() || !mark.startProbe(now) {
+				return answer{status: q.missStatus()}, false
+			}
+			defer mark.endProbe()
+		}
+	}
+
+	got := q.fetch(front, false)
+	if s := got.shared; got.own == nil && s != nil && s.index == nil && s.allow(q.traits.who) && q.rejects(s, got.info) {
+		got = q.fetch(front, true)
+	}
+	s := got.shared
+	switch {
+	case s == nil:
+	case s.index == nil && !s.reusable() && !got.info.Stale:
+		c.passes.revalidate(id, c.now())
+	case mark != nil:
+		c.passes.forget(id)
+	}
+
+	switch {
+	case got.own != nil:
+		return q.ownAnswer(got), false
+	case got.err != nil:
+		if err := q.request.Context().Err(); err != nil {
+			return answer{err: err}, false
+		}
+		if isUnreachable(got.err) {
+			return answer{err: got.err}, false
+		}
+	case s == nil:
+		q.waits++
+		again = got.declined && q.waits < maxWaits && q.mayLoad()
+	case s.index != nil:
+		q.slot = q.slot.variant(s.index, q.request.Header)
+		again = q.slot.depth <= maxVaryDepth
+	case s.allow(q.traits.who) && (s.reusable() || got.info.Stale):
+		return q.sharedAnswer(got), false
+	}
+	return answer{status: q.missStatus()}, again
+}
+
+// fetched is what the engine, and any load that this request started, gave it.
+type fetched struct {
+	shared   *response
+	info     xfetch.Info
+	err      error
+	own      *outcome
+	declined bool // the load was for somebody else, and another may do better
+	failed   bool // shared stands in for this request's own load
+	forced   bool
+}
+
+// fetch reads the current slot. If force is set, it loads it whatever it holds.
+func (q *lookup) fetch(front foreground, force bool) fetched {
+	c, r := q.cache, q.request
+	got := fetched{forced: force}
+	var started *load
+	choose := func(cause xfetch.Cause) xfetch.Loader[string, *response] {
+		switch {
+		case cause == xfetch.CauseRefresh:
+			return c.newRefresh(r, &q.traits, q.slot).run
+		case cause == xfetch.CauseAlone || !q.mayLoad():
+			got.declined = true
+			return decline
+		}
+		origin, values := front()
+		started = c.newLoad(values, r, &q.traits, q.slot, cause, origin)
+		return started.run
+	}
+	if force {
+		got.shared, got.info, got.err = c.engine.ReloadWith(r.Context(), q.slot.key, choose)
+	} else {
+		got.shared, got.info, got.err = c.engine.FetchWith(r.Context(), q.slot.key, choose)
+	}
+	switch s := got.shared; {
+	case started == nil:
+	case got.info.Stale && s.index == nil && s.allow(q.traits.who):
+		started.leave()
+		got.failed = true
+	default:
+		got.own = started.await(r.Context())
+		if got.own == nil && r.Context().Err() != nil {
+			got.shared, got.err = nil, r.Context().Err()
+		}
+	}
+	return got
+}
+
+// mayLoad is false if the response to this request must not be stored, or fetched.
+func (q *lookup) mayLoad() bool { return !q.wishes.noStore && !q.wishes.onlyIfCached }
+
+// mayProbe is false for a request that a load would change: if the response is
+// likely to be its own, it should be the one it asked for.
+func (q *lookup) mayProbe() bool { return q.waits == 0 && !q.changedByLoad() }
+
+func (q *lookup) changedByLoad() bool {
+	return q.traits.conditional || q.request.Method == http.MethodHead
+}
+
+// rejects reports whether the request asks for something fresher than s, and may.
+func (q *lookup) rejects(s *response, info xfetch.Info) bool {
+	if !q.cache.options.ClientRevalidation {
+		return false
+	}
+	w, age := &q.wishes, s.age+info.Age
+	return w.noCache ||
+		w.maxAge.present && (age >= w.maxAge.value || info.Stale) ||
+		w.minFresh.present && s.Lifetime-age < w.minFresh.value
+}
+
+func (q *lookup) missStatus() string {
+	if q.slot.depth > 0 {
+		return statusVary
+	}
+	return statusMiss
+}
+
+func (q *lookup) sharedAnswer(got fetched) answer {
+	a := answer{response: got.shared, age: got.shared.age + got.info.Age}
+	switch {
+	case got.failed:
+		a.status = statusStale + "; detail=stale-if-error"
+	case got.info.Source == xfetch.FromLoader:
+		a.status = q.missStatus() + "; collapsed"
+	}
+	return a
+}
+
+func (q *lookup) ownAnswer(got fetched) answer {
+	o := got.own
+	a := answer{response: o.response, own: o.own, stream: o.stream, err: o.err, status: q.missStatus()}
+	switch {
+	case got.forced:
+		a.status = statusRequest
+	case o.stale:
+		a.status = statusStale
+	}
+	if o.status != 0 {
+		a.status += "; fwd-status=" + strconv.Itoa(o.status)
+	}
+	if o.stored && got.err == nil {
+		a.status += "; stored"
+	}
+	if a.stream != nil {
+		q.narrow(&a)
+	}
+	return a
+}
+
+// narrow cuts a stream down to what the request asked for, since its load asked
+// for the whole response.
+func (q *lookup) narrow(a *answer) {
+	r, whole := q.request, a.stream
+	status := whole.StatusCode
+	v := validatorsOf(whole.Header)
+	v.date = "" // stands in for Last-Modified only in a stored response
+	ok, head := status == http.StatusOK, r.Method == http.MethodHead
+	rejected := status/100 == 4 && status != http.StatusNotFound
+	switch {
+	case ok && v.notModified(r.Header):
+		status = http.StatusNotModified
+	case ok && !head && len(r.Header["Range"]) > 0, // the origin can seek, and the body may be huge
+		rejected && q.changedByLoad(): // a signature may cover the method or the range
+		_ = whole.Close()
+		*a = answer{status: q.missStatus()}
+		return
+	case !head:
+		return
+	}
+	_ = whole.Close()
+	bodiless := &response{status: status}
+	h := whole.Header.Clone()
+	if status == http.StatusNotModified {
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return describesBody(name) })
+	}
+	bodiless.setHeader(h)
+	bodiless.validators = validators{} // the conditions are settled
+	a.stream, a.response, a.own = nil, bodiless, http.Header{}
+}

@@ -1,0 +1,118 @@
+package httpcache
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/xfetch/xfetch/xfetch"
+)
+
+const (
+	// keepForValidation is how long past expiry a response with a validator is
+	// held, since a 304 is cheaper than a body.
+	keepForValidation = time.Hour
+
+	// An index is checked against the origin hourly, in the background: it is
+	// never wrong, only finer than it needs to be once Vary has shrunk.
+	indexLifetime = time.Hour
+	indexGrace    = 7 * 24 * time.Hour
+
+	// tagCost is the engine's bookkeeping for one tag of one entry.
+	tagCost = 128
+)
+
+// result is what a load tells the engine, and through it everybody who waited.
+type result = xfetch.Result[*response]
+
+// A load with nothing to share has a nil value, and is one of these.
+var (
+	// declined leaves the old entry alone. Those who waited try again.
+	declined = result{Private: true}
+	// refused removes the old entry. Those who waited go to the origin.
+	refused = result{NoStore: true}
+)
+
+func decline(context.Context, string, **response) (result, error) { return declined, nil }
+
+// fail reports a load that brought no whole response. The failure counts for
+// others only if the old response can stand in, or the origin is unreachable:
+// anything else may be the doing of this one request.
+func (l *load) fail(old *response, err error) (result, error) {
+	if isUnreachable(err) || old != nil && old.coversFailure(l.cache.now()) {
+		return result{}, err
+	}
+	return declined, nil
+}
+
+func isUnreachable(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
+}
+
+// refuse reports a response that cannot be stored.
+func (l *load) refuse(old *response, status int) result {
+	if status >= http.StatusInternalServerError {
+		return declined // when the origin recovers, its clients should share a load
+	}
+	if l.cause == xfetch.CauseMiss {
+		l.cache.passes.refuse(l.cache.passes.id(l.slot.key, l.traits.who), l.cache.now())
+	}
+	if l.traits.who == credentialed && (old == nil || !old.credentialed) {
+		return declined // anonymous clients may still have use for the old one
+	}
+	return l.displace(old)
+}
+
+// displace ends the stale windows of a response that cannot be renewed, and
+// leaves a fresh one alone.
+func (l *load) displace(old *response) result {
+	if l.cause != xfetch.CauseMiss && (old == nil || old.ageAt(l.cache.now()) < old.Lifetime) {
+		return declined
+	}
+	return refused
+}
+
+// store returns the result for s, or for an index above it if it varies by fields.
+func (l *load) store(ctx context.Context, s *response, fields, tags []string) (result, error) {
+	s.tagBytes = tagBytes(tags)
+	stored := result{
+		Value: s, Tags: tags, Expires: s.loaded.Add(s.Lifetime - s.age),
+		StaleWhileRevalidate: s.StaleWhileRevalidate, StaleIfError: s.StaleIfError,
+	}
+	if s.etag != "" || s.lastModified != "" {
+		stored.Keep = keepForValidation
+	}
+	l.outcome.stored = s.age < s.Lifetime+max(stored.Keep, s.StaleWhileRevalidate, s.StaleIfError)
+	if len(fields) == 0 {
+		return stored, nil
+	}
+	if known := l.index; known != nil && slices.Equal(known.Fields, fields) {
+		// The variant is not stored: no new index would guard it against a purge
+		// that came while it was fetched.
+		return declined, nil
+	}
+	// The index has the variant's tags for the same reason.
+	ix := newIndex(fields)
+	stored.LoadTime = s.loaded.Sub(l.began)
+	_, _, err := l.cache.engine.Fetch(ctx, l.slot.variant(ix, l.request.Header).key,
+		func(context.Context, string, **response) (result, error) { return stored, nil })
+	return l.indexResult(ix, tags), err
+}
+
+func (l *load) indexResult(ix *index, tags []string) result {
+	return result{
+		Value: &response{index: ix, credentialed: l.traits.credentials, tagBytes: tagBytes(tags)}, Tags: tags,
+		Expires: l.cache.now().Add(indexLifetime), StaleWhileRevalidate: indexGrace,
+	}
+}
+
+func tagBytes(tags []string) (n int) {
+	for _, tag := range tags {
+		n += tagCost + len(tag)
+	}
+	return n
+}
