@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/xfetch/xfetch/httpcache"
+)
+
+// heapFloor is memory that is allocated and never touched. Without it, while the
+// cache is small, net/http's garbage sets off dozens of collections a second.
+const heapFloor = 32 << 20
+
+type proxyCmd struct {
+	Origin       originURL        `required:"" env:"XFETCH_ORIGIN" placeholder:"URL" help:"The server to cache, such as http://127.0.0.1:3000."`
+	Listen       string           `default:"127.0.0.1:8080" env:"XFETCH_LISTEN" placeholder:"ADDR" help:"Where to serve clients (default: ${default}). A bare port is on loopback."`
+	Admin        string           `env:"XFETCH_ADMIN" placeholder:"ADDR" help:"Where to serve /metrics, /healthz and /purge, with no authentication. Off by default."`
+	RewriteHost  bool             `env:"XFETCH_REWRITE_HOST" help:"Send the origin its own name in Host, not the client's."`
+	TrustedProxy []trustedNetwork `env:"XFETCH_TRUSTED_PROXY" placeholder:"CIDR" help:"Addresses whose forwarding headers are kept. All others' are discarded."`
+
+	MaxBytes           byteSize      `group:"Caching" default:"256MiB" env:"XFETCH_MAX_BYTES" placeholder:"SIZE" help:"Memory for stored responses (default: ${default})."`
+	MaxBodyBytes       byteSize      `group:"Caching" env:"XFETCH_MAX_BODY_BYTES" placeholder:"SIZE" help:"The largest body to store (default: 8MiB)."`
+	DefaultTTL         time.Duration `group:"Caching" name:"default-ttl" env:"XFETCH_DEFAULT_TTL" placeholder:"DURATION" help:"Lifetime of responses that state none. By default they are not stored."`
+	Heuristic          bool          `group:"Caching" env:"XFETCH_HEURISTIC" help:"Give such responses a tenth of the time since Last-Modified."`
+	CredentialHeader   []string      `group:"Caching" env:"XFETCH_CREDENTIAL_HEADER" placeholder:"NAME" help:"Headers that identify a user, beside Authorization, Cookie and X-API-Key."`
+	ClientRevalidation bool          `group:"Caching" env:"XFETCH_CLIENT_REVALIDATION" help:"Let a request's no-cache or max-age send it to the origin."`
+	Beta               float64       `group:"Caching" default:"1" env:"XFETCH_BETA" help:"How eagerly to refresh."`
+	Snapshot           string        `group:"Caching" env:"XFETCH_SNAPSHOT" placeholder:"FILE" help:"Save the cache here on shutdown, and restore it on start."`
+	Namespace          string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin)."`
+
+	LoadTimeout     time.Duration `group:"Timeouts" default:"30s" env:"XFETCH_LOAD_TIMEOUT" help:"For a refresh, and for waiting on another client's request."`
+	OriginTimeout   time.Duration `group:"Timeouts" default:"60s" env:"XFETCH_ORIGIN_TIMEOUT" help:"For the origin to begin its response."`
+	HeaderTimeout   time.Duration `group:"Timeouts" default:"10s" env:"XFETCH_HEADER_TIMEOUT" help:"For a client to send its header."`
+	ReadTimeout     time.Duration `group:"Timeouts" default:"5m" env:"XFETCH_READ_TIMEOUT" help:"For a client to send its whole request."`
+	SendTimeout     time.Duration `group:"Timeouts" default:"60s" env:"XFETCH_SEND_TIMEOUT" help:"For a client to take any more of a response."`
+	IdleTimeout     time.Duration `group:"Timeouts" default:"2m" env:"XFETCH_IDLE_TIMEOUT" help:"For a connection's next request."`
+	ShutdownTimeout time.Duration `group:"Timeouts" default:"20s" env:"XFETCH_SHUTDOWN_TIMEOUT" help:"For requests in progress to finish on shutdown."`
+}
+
+// Validate is called by kong.
+func (c *proxyCmd) Validate() error {
+	for _, timeout := range []struct {
+		name  string
+		value time.Duration
+	}{
+		{"load", c.LoadTimeout}, {"origin", c.OriginTimeout}, {"header", c.HeaderTimeout}, {"read", c.ReadTimeout},
+		{"send", c.SendTimeout}, {"idle", c.IdleTimeout}, {"shutdown", c.ShutdownTimeout},
+	} {
+		if timeout.value <= 0 {
+			return fmt.Errorf("--%s-timeout must be more than zero", timeout.name)
+		}
+	}
+	switch {
+	case c.Listen == "": // which net.Listen would take for every interface
+		return errors.New("--listen must not be empty")
+	case c.DefaultTTL < 0:
+		return errors.New("--default-ttl must not be negative")
+	case !(c.Beta > 0):
+		return errors.New("--beta must be more than zero")
+	case c.MaxBodyBytes > c.MaxBytes:
+		return errors.New("--max-body-bytes must not be more than --max-bytes")
+	}
+	return nil
+}
+
+// Run serves until ctx ends.
+func (c *proxyCmd) Run(ctx context.Context) error {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		defer runtime.KeepAlive(make([]byte, heapFloor))
+	}
+	return c.serve(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+}
+
+func (c *proxyCmd) serve(ctx context.Context, log *slog.Logger) error {
+	options := httpcache.Options{
+		MaxBytes: int64(c.MaxBytes), MaxBodyBytes: int64(c.MaxBodyBytes),
+		DefaultTTL: c.DefaultTTL, Heuristic: c.Heuristic,
+		CredentialHeaders: c.CredentialHeader, ClientRevalidation: c.ClientRevalidation,
+		LoadTimeout: c.LoadTimeout, Beta: c.Beta, Logger: log,
+	}
+	transport := c.originTransport()
+	defer transport.CloseIdleConnections()
+	cache, err := httpcache.NewHandler(c.forwarder(transport, log), options)
+	if err != nil {
+		return err
+	}
+	defer cache.Close()
+
+	endpoints := []endpoint{{name: "listen", address: c.Listen, handler: c.distrust(cache)}}
+	if c.Admin != "" {
+		endpoints = append(endpoints, endpoint{name: "admin", address: c.Admin, handler: adminHandler(cache.Cache)})
+	}
+	for i := range endpoints {
+		e := &endpoints[i]
+		if e.listener, err = net.Listen("tcp", listenAddress(e.address)); err != nil {
+			return fmt.Errorf("--%s: %w", e.name, err)
+		}
+		defer e.listener.Close()
+	}
+
+	if c.Snapshot == "" {
+		return c.serveAll(ctx, endpoints, log)
+	}
+	snapshot := snapshotFile{path: c.Snapshot, namespace: c.namespace()}
+	if err := snapshot.restore(cache.Cache, log); err != nil {
+		return fmt.Errorf("--snapshot: %w", err)
+	}
+	served := c.serveAll(ctx, endpoints, log)
+	if err := snapshot.save(cache.Cache); err != nil {
+		return errors.Join(served, fmt.Errorf("--snapshot: %w", err))
+	}
+	return served
+}
+
+type endpoint struct {
+	name, address string
+	handler       http.Handler
+	listener      net.Listener
+}
+
+// serveAll serves until ctx ends or a listener fails, and then lets the
+// requests in progress finish.
+func (c *proxyCmd) serveAll(ctx context.Context, endpoints []endpoint, log *slog.Logger) (err error) {
+	failed := make(chan error, len(endpoints))
+	servers := make([]*http.Server, len(endpoints))
+	addresses := []any{"origin", c.Origin.String()}
+	for i, e := range endpoints {
+		servers[i] = &http.Server{
+			Handler:           e.handler,
+			ReadHeaderTimeout: c.HeaderTimeout, ReadTimeout: c.ReadTimeout, IdleTimeout: c.IdleTimeout,
+			ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		}
+		go func() { failed <- servers[i].Serve(stallListener{e.listener, c.SendTimeout}) }()
+		addresses = append(addresses, e.name, e.listener.Addr().String())
+	}
+	log.Info("serving", addresses...)
+
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	log.Info("shutting down")
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.ShutdownTimeout)
+	defer cancel()
+	for _, server := range servers {
+		if server.Shutdown(grace) != nil {
+			log.Warn("closing connections whose requests outlasted --shutdown-timeout")
+			_ = server.Close()
+		}
+	}
+	return err
+}
+
+// stallListener drops clients that stop reading. Server.WriteTimeout would
+// also cut off every long download and event stream.
+type stallListener struct {
+	net.Listener
+	timeout time.Duration
+}
+
+func (l stallListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		return &stallConn{tcp, l.timeout}, nil
+	}
+	return conn, err
+}
+
+type stallConn struct {
+	*net.TCPConn
+	timeout time.Duration
+}
+
+func (c *stallConn) Write(p []byte) (written int, err error) {
+	for {
+		_ = c.SetWriteDeadline(time.Now().Add(c.timeout)) // fails only where Write will
+		n, err := c.TCPConn.Write(p[written:])
+		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
