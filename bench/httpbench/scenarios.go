@@ -1,0 +1,181 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// hits measures throughput on stored responses. The servers take short turns,
+// so that drift in the machine's speed falls on all of them alike.
+func (r *rig) hits(ctx context.Context) error {
+	contenders := []contender{
+		goServer("bare net/http", "bare"), goServer("httpcache.Handler", "handler"), xfetchProxy,
+		nginx("nginx", ""), varnish("Varnish", "10"),
+	}
+	paths := []string{"/1KiB", "/64KiB"}
+	urls := make([]string, len(contenders))
+	for i, c := range contenders {
+		url, stop, err := r.start(ctx, c)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		urls[i] = url
+		for _, path := range paths {
+			if _, body, err := get(ctx, url+path); err != nil || !bytes.Equal(body, bodies[path]) {
+				return fmt.Errorf("%s does not serve %s (error: %w)", c.name, path, err)
+			}
+		}
+	}
+
+	warmed := r.origin.requests.Load()
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "body\tserver\thits/s (median)\tslowest turn\tfastest turn\tof bare")
+	for _, path := range paths {
+		rates := make([][]float64, len(contenders))
+		for round := range *rounds {
+			for n := range contenders {
+				i := (n + round) % len(contenders)
+				load, err := r.wrk(ctx, urls[i]+path, *turn)
+				if err != nil {
+					return fmt.Errorf("%s: %w", contenders[i].name, err)
+				}
+				rates[i] = append(rates[i], load.rate)
+			}
+		}
+		for i, c := range contenders {
+			fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.0f%%\n", path[1:], c.name,
+				median(rates[i]), slices.Min(rates[i]), slices.Max(rates[i]), 100*median(rates[i])/median(rates[0]))
+		}
+	}
+	if missed := r.origin.requests.Load() - warmed; missed > 0 {
+		return fmt.Errorf("%d requests were not hits", missed)
+	}
+	return table.Flush()
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// expiry measures one hot URL as it expires again and again. Each peer runs
+// twice: set to make clients wait, and set to give them stale responses.
+func (r *rig) expiry(ctx context.Context) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "server\trequests/s\tp99.9\tslowest\tstale samples\trefreshes\torigin requests")
+	for _, c := range []contender{
+		xfetchProxy,
+		nginx("nginx", ""), varnish("Varnish, no grace", "0"),
+		nginx("nginx, use_stale", "proxy_cache_use_stale updating; proxy_cache_background_update on;"),
+		varnish("Varnish, grace", "10"),
+	} {
+		if err := r.expiryOn(ctx, c, table); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	return table.Flush()
+}
+
+func (r *rig) expiryOn(ctx context.Context, c contender, table io.Writer) error {
+	url, stop, err := r.start(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	if _, _, err := get(ctx, url+"/hot"); err != nil {
+		return err
+	}
+	requests, waves := r.origin.requests.Load(), r.origin.waves.Load()
+	var stale, samples int
+	sampled := make(chan error, 1)
+	go func() {
+		var err error
+		stale, samples, err = sampleStaleness(ctx, url+"/hot", time.Now().Add(*watch))
+		sampled <- err
+	}()
+	load, err := r.wrk(ctx, url+"/hot", *watch)
+	if err != nil {
+		return err
+	}
+	if err := <-sampled; err != nil {
+		return err
+	}
+	fmt.Fprintf(table, "%s\t%.0f\t%.1f ms\t%.1f ms\t%d of %d\t%d\t%d\n", c.name, load.rate, load.p999, load.slowest,
+		stale, samples, r.origin.waves.Load()-waves, r.origin.requests.Load()-requests)
+	return nil
+}
+
+// sampleStaleness counts the responses that had expired before they were asked
+// for. It runs beside wrk, which would slow down if it parsed headers.
+func sampleStaleness(ctx context.Context, url string, until time.Time) (stale, samples int, err error) {
+	for asked := time.Now(); asked.Before(until); asked = time.Now() {
+		header, _, err := get(ctx, url)
+		if err != nil {
+			return 0, 0, err
+		}
+		sent, err := time.Parse(time.RFC3339Nano, header.Get("X-Sent"))
+		if err != nil {
+			return 0, 0, err
+		}
+		samples++
+		if asked.Sub(sent) > hotLifetime {
+			stale++
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return stale, samples, nil
+}
+
+func get(ctx context.Context, url string) (http.Header, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	resp, err := plainClient.Do(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return resp.Header, body, err
+}
+
+var plainClient = &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: 10 * time.Second}
+
+const wrkScript = `function done(summary, latency)
+	local e = summary.errors
+	print(string.format("result %f %f %f %d", summary.requests / summary.duration * 1e6,
+		latency:percentile(99.9) / 1e3, latency.max / 1e3, e.connect + e.read + e.write + e.status + e.timeout))
+end`
+
+type wrkResult struct {
+	rate          float64
+	p999, slowest float64 // milliseconds
+}
+
+func (r *rig) wrk(ctx context.Context, url string, length time.Duration) (load wrkResult, err error) {
+	script := filepath.Join(r.dir, "report.lua")
+	if err := os.WriteFile(script, []byte(wrkScript), 0o644); err != nil {
+		return load, err
+	}
+	output, err := exec.CommandContext(ctx, "wrk", fmt.Sprint("-t", *threads), fmt.Sprint("-c", *connections),
+		fmt.Sprint("-d", int(length.Seconds())), "-s", script, url).CombinedOutput()
+	if err != nil {
+		return load, fmt.Errorf("wrk: %w\n%s", err, output)
+	}
+	_, result, _ := bytes.Cut(output, []byte("result "))
+	var failures int
+	if _, err := fmt.Sscan(string(result), &load.rate, &load.p999, &load.slowest, &failures); err != nil || failures > 0 {
+		return load, fmt.Errorf("wrk did not run cleanly:\n%s", output)
+	}
+	return load, nil
+}

@@ -1,0 +1,137 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// rig is the origin, and a folder for the servers' files.
+type rig struct {
+	origin *origin
+	server *httptest.Server
+	dir    string
+}
+
+func newRig() (*rig, error) {
+	dir, err := os.MkdirTemp("", "httpbench")
+	if err != nil {
+		return nil, err
+	}
+	o := new(origin)
+	r := &rig{origin: o, server: httptest.NewServer(o), dir: dir}
+	return r, os.Chmod(dir, 0o755) // nginx's workers may run as another user
+}
+
+func (r *rig) close() {
+	r.server.Close()
+	_ = os.RemoveAll(r.dir)
+}
+
+// contender is a server under test. Each runs as a process of its own.
+type contender struct {
+	name    string
+	command func(address, origin, dir string) ([]string, error)
+}
+
+func goServer(name, kind string) contender {
+	return contender{name, func(address, _, _ string) ([]string, error) {
+		self, err := os.Executable()
+		return []string{self, "-child", kind, "-listen", address}, err
+	}}
+}
+
+var xfetchProxy = contender{"xfetch proxy", func(address, origin, _ string) ([]string, error) {
+	return []string{*xfetchPath, "proxy", "--listen", address, "--origin", "http://" + origin}, nil
+}}
+
+func varnish(name, grace string) contender {
+	return contender{name, func(address, origin, dir string) ([]string, error) {
+		return []string{
+			"varnishd", "-F", "-j", "none", "-T", "none", "-n", dir, "-a", address, "-b", origin,
+			"-s", "malloc,256m", "-p", "default_grace=" + grace,
+		}, nil
+	}}
+}
+
+const nginxConfig = `daemon off;
+worker_processes auto;
+pid nginx.pid;
+events { worker_connections 4096; }
+http {
+	access_log off;
+	sendfile on;
+	open_file_cache max=100;
+	keepalive_requests 100000000;
+	client_body_temp_path body; proxy_temp_path proxy;
+	fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+	proxy_cache_path cache keys_zone=cache:1m use_temp_path=off;
+	upstream origin { server %s; keepalive 64; }
+	server {
+		listen %s;
+		location / {
+			proxy_pass http://origin;
+			proxy_http_version 1.1;
+			proxy_set_header Connection "";
+			proxy_cache cache;
+			proxy_cache_lock on;
+			%s
+		}
+	}
+}
+`
+
+func nginx(name, extra string) contender {
+	return contender{name, func(address, origin, dir string) ([]string, error) {
+		config := filepath.Join(dir, "nginx.conf")
+		return []string{"nginx", "-p", dir, "-e", "stderr", "-c", config},
+			os.WriteFile(config, fmt.Appendf(nil, nginxConfig, origin, address, extra), 0o644)
+	}}
+}
+
+// start returns once c accepts connections.
+func (r *rig) start(ctx context.Context, c contender) (url string, stop func(), err error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	address := free.Addr().String()
+	_ = free.Close()
+	dir := filepath.Join(r.dir, fmt.Sprint(free.Addr().(*net.TCPAddr).Port))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", nil, err
+	}
+	args, err := c.command(address, r.server.Listener.Addr().String(), dir)
+	if err != nil {
+		return "", nil, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var output bytes.Buffer
+	process := exec.CommandContext(ctx, args[0], args[1:]...)
+	process.Stdout, process.Stderr = &output, &output
+	process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
+	process.WaitDelay = 5 * time.Second
+	stop = func() { cancel(); _ = process.Wait() }
+	if err := process.Start(); err != nil {
+		cancel()
+		return "", nil, err
+	}
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			_ = conn.Close()
+			return "http://" + address, stop, nil
+		}
+	}
+	stop()
+	return "", nil, fmt.Errorf("%s did not start:\n%s", c.name, &output)
+}
