@@ -37,7 +37,6 @@ func (t *Table[K, V]) Hit(key K) *entry.Entry[K, V] {
 		return nil
 	}
 
-	e.CountRead()
 	Touch(&e.Life)
 	t.hits.addPinned(procPin())
 	procUnpin()

@@ -62,7 +62,6 @@ func (c *Core[K, V]) ReadMemory(key K, now clock.Instant, err error) Answer[K, V
 func (c *Core[K, V]) read(key K, now clock.Instant, cannotLoad error) Answer[K, V] {
 	e := c.table.Get(key)
 	if e != nil {
-		e.CountRead()
 		shard.Touch(&e.Life)
 	}
 	if e == nil || !e.Live(now) {
