@@ -29,7 +29,7 @@ type Life struct {
 	Expiry clock.Instant // the first instant at which the value is not live
 	Extra  *Extra        // nil for most entries
 
-	usage atomic.Uint32 // see usage
+	past  atomic.Uint32 // see history
 	plan  atomic.Uint32 // see plan
 	delta float32       // nanoseconds
 

@@ -2,7 +2,6 @@ package entry
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
@@ -12,7 +11,7 @@ import (
 type Mode uint8
 
 const (
-	// Adaptive takes the lead from the key's own read rate.
+	// Adaptive takes the lead from the key's own reads and load times.
 	Adaptive Mode = iota
 	// Classic has no lead: XFetch as published.
 	Classic
@@ -28,24 +27,20 @@ const (
 	maxDraw = 36.8
 	// minDelta stands in for a load too quick for the clock to see.
 	minDelta = float64(time.Microsecond)
-	// maxStalls is how many refreshes in a row may bring back the same expiry
-	// before the value is left to run out.
-	maxStalls = 3
 )
 
 // Rule is the XFetch check. A read refreshes early when
 //
 //	now + lead - delta*beta*ln(u) >= expiry
 //
-// with u uniform on (0, 1]. It is safe for concurrent use if Random is.
+// with u uniform on (0, 1]. Adaptive puts a quarter of Beta in the random term,
+// and scales its lead by all of it. A Rule is safe for concurrent use if Random is.
 type Rule struct {
 	Mode   Mode
 	Beta   float64
 	Random func() float64 // uniform on [0, 1)
 
-	// typicalDelta is the float32 bits of a moving average over all keys, for
-	// values that were set and not loaded. An update lost in a race does no harm.
-	typicalDelta atomic.Uint32
+	loadTimes loadTimes
 }
 
 // Birth is how a value came to be.
@@ -61,47 +56,66 @@ type Birth struct {
 
 // Begin prepares a life whose Born and Expiry are set, before it is published.
 func (r *Rule) Begin(l *Life, b Birth, now clock.Instant) {
-	l.delta = float32(max(r.deltaOf(b), minDelta))
-	if b.Previous != nil {
-		stalls := 0
-		if b.Stalled {
-			stalls = min(usage(b.Previous.usage.Load()).stalls()+1, maxStalls)
+	// Whatever else stores a value may be storing many at once: a cold start, a
+	// bulk Set or Reload, an origin that has come back.
+	h := history{scatter: true}
+	if old := b.Previous; old != nil {
+		h = old.history()
+		h.scatter = !b.Loaded || !old.Live(now) || old.resting(float64(old.Expiry-now))
+		if h.stalls = min(h.stalls+1, maxStalls); !b.Stalled {
+			h.stalls = 0
 		}
-		l.usage.Store(uint32(newUsage(b.Previous.readRate(now), stalls)))
 	}
-	r.Resume(l)
-}
+	l.delta = float32(max(r.deltaOf(b, l.Born < now, &h), minDelta))
+	l.remember(h)
 
-func (r *Rule) deltaOf(b Birth) float64 {
-	typical := float64(math.Float32frombits(r.typicalDelta.Load()))
-	if !b.Loaded {
-		if b.Previous != nil {
-			return float64(b.Previous.delta)
-		}
-		return typical
-	}
-	took := float64(b.Took)
-	r.typicalDelta.Store(math.Float32bits(float32(smooth(typical, took))))
-	if r.Mode == Adaptive && b.Previous != nil {
-		return smooth(float64(b.Previous.delta), took)
-	}
-	return took
-}
-
-// Resume lets the rule fire for l, as it could when l began.
-func (r *Rule) Resume(l *Life) {
-	var p plan
-	switch {
-	case r.Mode == Never || l.NotFound() || usage(l.usage.Load()).stalls() == maxStalls:
-		p = noRefresh
-	case r.Mode == Adaptive:
-		p = newPlan(l.span()/2, undecided)
-	case r.Mode == Window:
-		p = newPlan(r.Beta*l.span(), 0)
-	default:
-		p = newPlan(maxDraw*r.Beta*float64(l.delta), 0)
+	p := r.firstPlan(l)
+	switch left := float64(l.Expiry.Sub(now)); {
+	case p.lead() != undecided:
+	case l.resting(left):
+		p = r.nextProbe(l, left, l.span()/2)
+	case left > 0 && h.silences == 0:
+		p = r.latePlan(l, left)
 	}
 	l.plan.Store(uint32(p))
+}
+
+// deltaOf returns a new life's delta, and notes its load in h. A value that was
+// loaded elsewhere, for a shared tier or a snapshot, brings a delta that is
+// smoothed already, and says nothing of how loads vary.
+func (r *Rule) deltaOf(b Birth, elsewhere bool, h *history) float64 {
+	old := 0.0
+	if b.Previous != nil {
+		old = float64(b.Previous.delta)
+	}
+	switch {
+	case !b.Loaded && b.Previous != nil:
+		return old
+	case !b.Loaded:
+		return r.loadTimes.typical()
+	}
+	took := max(float64(b.Took), minDelta)
+	r.loadTimes.observe(took)
+	if r.Mode != Adaptive || elsewhere {
+		h.loads = min(h.loads+1, maxLoads)
+		return took
+	}
+	return r.loadTimes.smooth(old, took, h)
+}
+
+// Resume lets the rule fire for l again, after [Life.Suspend].
+func (r *Rule) Resume(l *Life) { l.plan.Store(uint32(r.firstPlan(l))) }
+
+func (r *Rule) firstPlan(l *Life) plan {
+	switch {
+	case r.Mode == Never || l.NotFound() || l.history().stalls == maxStalls:
+		return noRefresh
+	case r.Mode == Adaptive:
+		return newPlan(l.span()/2, undecided)
+	case r.Mode == Window:
+		return newPlan(r.Beta*l.span(), 0)
+	}
+	return newPlan(maxDraw*r.scale(l), 0)
 }
 
 // Due reports whether a read at now, of a live value, should refresh it.
@@ -114,19 +128,36 @@ func (r *Rule) Due(l *Life, now clock.Instant) bool {
 	if r.Mode == Window {
 		return left <= r.Beta*l.span()
 	}
-	// Resting for half a life keeps a slow origin, or one that returns the same
-	// expiry again, from driving refreshes back to back.
-	if rests := r.Mode == Adaptive || usage(l.usage.Load()).stalls() > 0; rests && left > l.span()/2 {
-		return false
-	}
-	scale := r.Beta * float64(l.delta)
-	lead := p.lead()
-	if lead == undecided {
-		lead = roundUp(r.lead(l, now))
-		reach := min(l.span()/2, float64(lead.float())+maxDraw*scale)
-		if !l.plan.CompareAndSwap(uint32(p), uint32(newPlan(reach, lead))) {
-			return r.Due(l, now) // another reader decided first
+	if p.lead() >= undecided {
+		if p = r.replan(l, p, left); p.lead() >= undecided || left > float64(p.reach()) {
+			return false
 		}
 	}
-	return float64(lead.float())-scale*math.Log(1-r.Random()) >= left
+	if l.resting(left) && (r.Mode == Adaptive || l.history().stalls > 0) {
+		return false
+	}
+	return r.draw((left - float64(p.lead().float())) / r.scale(l))
 }
+
+// draw reports whether -ln(u) >= x. Since e^x is at least 1 + x + x²/2, nearly
+// every draw is decided without the logarithm.
+func (r *Rule) draw(x float64) bool {
+	if x <= 0 {
+		return true
+	}
+	u := 1 - r.Random()
+	return u*(1+x*(1+x/2)) <= 1 && -math.Log(u) >= x
+}
+
+// scale is what multiplies -ln(u).
+func (r *Rule) scale(l *Life) float64 {
+	if r.Mode == Adaptive {
+		return drawShare * r.Beta * float64(l.delta)
+	}
+	return r.Beta * float64(l.delta)
+}
+
+// resting reports whether the first half of the life has yet to pass. Resting
+// keeps a slow origin, or one that returns the same expiry again, from driving
+// refreshes back to back.
+func (l *Life) resting(left float64) bool { return left > l.span()/2 }

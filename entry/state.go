@@ -2,6 +2,7 @@ package entry
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/xfetch/xfetch/clock"
 )
@@ -16,40 +17,67 @@ func roundUp(f float64) short {
 
 func (s short) float() float32 { return math.Float32frombits(uint32(s) << 16) }
 
-// usage packs how a key has been used:
-//
-//	bits 0-7    reads of this entry, up to maxReads
-//	bits 8-9    refreshes in a row that did not extend the expiry
-//	bits 16-31  reads per second over earlier lives, as a short
-type usage uint32
+// sharedFloat is a statistic that any goroutine may update. An update lost in a
+// race does no harm.
+type sharedFloat struct{ bits atomic.Uint32 }
 
-// maxReads is where counting stops, so that cores do not fight over a hot
-// entry's cache line. A key this hot needs hardly any lead.
-const maxReads = 255
+func (s *sharedFloat) load() float64   { return float64(math.Float32frombits(s.bits.Load())) }
+func (s *sharedFloat) store(f float64) { s.bits.Store(math.Float32bits(float32(f))) }
 
-func newUsage(pastRate float64, stalls int) usage {
-	return usage(roundUp(pastRate))<<16 | usage(stalls)<<8
+// history is what the rule has learnt about a key. Each life hands it to the next.
+type history struct {
+	silence  float64 // the mean wait for the key's next read, in nanoseconds
+	silences int     // samples in that mean, up to maxSilences
+	loads    int     // samples in delta, up to maxLoads
+	stalls   int     // refreshes in a row that did not extend the expiry
+	scatter  bool    // this life may have begun together with many others
 }
 
-func (u usage) reads() int        { return int(u & maxReads) }
-func (u usage) stalls() int       { return int(u >> 8 & 3) }
-func (u usage) pastRate() float64 { return float64(short(u >> 16).float()) }
+// A history packs into 32 bits, from the lowest: 2 of stalls, 4 of loads, 6 of
+// silences, 1 of scatter, and the exponent and 11 bits of fraction of silence.
+// The counts stop at what their bits hold, and from there on old samples fade.
+const (
+	maxStalls   = 1<<2 - 1
+	maxLoads    = 1<<4 - 1
+	maxSilences = 1<<6 - 1
 
-// CountRead notes one read. A count lost in a race does no harm.
-func (l *Life) CountRead() {
-	if u := l.usage.Load(); u&maxReads != maxReads {
-		l.usage.CompareAndSwap(u, u+1)
+	loadsShift    = 2
+	silencesShift = 6
+	scatterBit    = 1 << 12
+	silenceMask   = 1<<32 - 1<<13
+)
+
+func (l *Life) history() history {
+	bits := l.past.Load()
+	return history{
+		silence:  float64(math.Float32frombits(bits & silenceMask >> 1)),
+		silences: int(bits >> silencesShift & maxSilences),
+		loads:    int(bits >> loadsShift & maxLoads),
+		stalls:   int(bits & maxStalls),
+		scatter:  bits&scatterBit != 0,
 	}
+}
+
+func (l *Life) remember(h history) {
+	const half = 1 << 12 // rounds to the nearest, so that the mean does not drift
+	bits := (math.Float32bits(float32(h.silence))<<1 + half) & silenceMask
+	if h.scatter {
+		bits |= scatterBit
+	}
+	l.past.Store(bits | uint32(h.silences<<silencesShift|h.loads<<loadsShift|h.stalls))
 }
 
 // plan packs the rule's state for one life, as two shorts in nanoseconds:
 //
-//	bits 0-15   lead, or undecided
-//	bits 16-31  reach: further than this from expiry, the rule cannot fire
+//	bits 0-15   lead, or undecided, or probing
+//	bits 16-31  reach: further than this from expiry, a read has nothing to do
 type plan uint32
 
 const (
-	undecided short = math.MaxUint16
+	// undecided asks the first read within reach to work out the lead.
+	undecided short = math.MaxUint16 - 1
+	// probing also asks it to note how long after the start of the reach it came.
+	probing short = math.MaxUint16
 	// noRefresh reaches nothing, so that every read of a live value is settled.
 	noRefresh plan = 0
 )
@@ -60,7 +88,8 @@ func (p plan) reach() float32 { return short(p >> 16).float() }
 func (p plan) lead() short    { return short(p) }
 
 // Settled reports whether, at t and at any time before, the value is live and
-// no draw could make the rule fire. For most reads this is the whole check.
+// the rule has nothing to do: no draw could make it fire. For most reads this is
+// the whole check.
 func (l *Life) Settled(t clock.Instant) bool {
 	return float32(l.Expiry-t) > plan(l.plan.Load()).reach()
 }

@@ -20,7 +20,7 @@ type tier struct {
 
 type sharedValue struct {
 	born, expiry clock.Instant
-	took         time.Duration
+	delta        time.Duration
 }
 
 func newTier(w *world, locked bool) *tier {
@@ -38,7 +38,7 @@ func (t *tier) begin(l *load) { t.world.time.AfterFunc(tierRoundTrip, func() { t
 func (t *tier) ask(l *load) {
 	now := t.world.time.now()
 	if v := t.values[l.Key]; now < v.expiry && (l.Old == nil || v.born > l.Old.Born) {
-		t.world.finish(l, outcome{Remote: true, Took: v.took, Age: now.Sub(v.born), Expiry: v.expiry, OwnExpiry: true})
+		t.world.finish(l, outcome{Remote: true, Took: v.delta, Age: now.Sub(v.born), Expiry: v.expiry, OwnExpiry: true})
 		return
 	}
 	if now.Sub(l.Began) >= loadTimeout {
@@ -57,7 +57,7 @@ func (t *tier) ask(l *load) {
 
 func (t *tier) publish(l *load, out outcome) {
 	if a := t.world.finish(l, out); a.Loaded {
-		t.values[l.Key] = sharedValue{a.Entry.Born, a.Entry.Expiry, out.Took}
+		t.values[l.Key] = sharedValue{a.Entry.Born, a.Entry.Expiry, a.Entry.Delta()}
 	}
 	for _, waiter := range t.locks[l.Key] {
 		t.begin(waiter)

@@ -1,0 +1,227 @@
+package entry
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/xfetch/xfetch/clock"
+)
+
+func seededRule(mode Mode, beta float64) *Rule {
+	return &Rule{Mode: mode, Beta: beta, Random: rand.New(rand.NewPCG(1, 2)).Float64}
+}
+
+func beginLife(r *Rule, now clock.Instant, ttl time.Duration, b Birth) *Life {
+	l := &Life{Born: now, Expiry: now.Add(ttl)}
+	r.Begin(l, b, now)
+	return l
+}
+
+// fires is the check as the cache makes it.
+func fires(r *Rule, l *Life, now clock.Instant) bool { return !l.Settled(now) && r.Due(l, now) }
+
+func TestLifeTakes40Bytes(t *testing.T) { assert.LessOrEqual(t, unsafe.Sizeof(Life{}), uintptr(40)) }
+
+func TestClassicFiresAsThePaperSays(t *testing.T) {
+	const reads, delta = 200_000, 100 * time.Millisecond
+	for _, beta := range []float64{0.5, 1, 2} {
+		r := seededRule(Classic, beta)
+		l := beginLife(r, 0, time.Minute, Birth{Loaded: true, Took: delta})
+		for distance, want := range map[float64]float64{0.1: 0.905, 1: 0.368, 3: 0.050} {
+			now, fired := l.Expiry.Add(-time.Duration(distance*beta*float64(delta))), 0
+			for range reads {
+				if fires(r, l, now) {
+					fired++
+				}
+			}
+			fiveSigma := 5 * math.Sqrt(want*(1-want)/reads)
+			assert.InDelta(t, want, float64(fired)/reads, fiveSigma, "beta %v, %v from expiry", beta, distance)
+		}
+	}
+}
+
+func TestDrawAgreesWithTheLogarithm(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 200_000 {
+		u, x := math.Exp(-5*random.ExpFloat64()), 5*random.NormFloat64()
+		r := Rule{Random: func() float64 { return 1 - u }}
+		if want := -math.Log(1-r.Random()) >= x; r.draw(x) != want {
+			require.Failf(t, "wrong draw", "u %v, x %v: want %v", u, x, want)
+		}
+	}
+}
+
+// The formula is worked out here with the most eager draw that there is, and
+// with the lead that the rule would choose if it were asked now.
+func TestSettledNeverHidesAReadThatCouldFire(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	between := func(low, high float64) float64 { return low * math.Pow(high/low, random.Float64()) }
+	eagerest := -math.Log(0x1p-53)
+	couldFire := func(r *Rule, l *Life, left float64) bool {
+		switch lead := plan(l.plan.Load()).lead(); {
+		case r.Mode == Window:
+			return left <= r.Beta*l.span()
+		case r.Mode == Classic:
+			return eagerest*r.scale(l) >= left
+		case l.resting(left):
+			return false
+		case lead >= undecided:
+			return r.Beta*r.lead(l, l.history())+eagerest*r.scale(l) >= left
+		default:
+			return float64(lead.float())+eagerest*r.scale(l) >= left
+		}
+	}
+	settled := 0
+	for range 3000 {
+		r := &Rule{Mode: []Mode{Adaptive, Classic, Window}[random.IntN(3)], Beta: between(0.01, 10), Random: random.Float64}
+		ttl, readsPerLife := time.Duration(between(1e3, 1e17)), between(1, 300)
+		var l *Life
+		var now clock.Instant
+		for range 3 {
+			l = beginLife(r, now, ttl, Birth{Previous: l, Loaded: true, Took: time.Duration(between(1e-5, 1) * float64(ttl))})
+			for ; l.Live(now); now += 1 + clock.Instant(random.ExpFloat64()*float64(ttl)/readsPerLife) {
+				// The latest instant that is still settled is the one most likely to be wrong.
+				edge := l.Expiry - clock.Instant(math.Nextafter32(plan(l.plan.Load()).reach(), math.MaxFloat32)) - 1
+				for _, at := range []clock.Instant{now, max(now, edge)} {
+					if l.Settled(at) {
+						settled++
+						if !l.Live(at) || couldFire(r, l, float64(l.Expiry-at)) {
+							require.Failf(t, "hidden read", "mode %d, beta %v, TTL %v, %v left", r.Mode, r.Beta, ttl, l.Expiry.Sub(at))
+						}
+					}
+				}
+				if fires(r, l, now) {
+					break
+				}
+			}
+			assert.False(t, l.Settled(l.Expiry))
+		}
+	}
+	assert.Greater(t, settled, 100_000)
+}
+
+func TestWindowFiresOnlyInItsShareOfTheLife(t *testing.T) {
+	r := seededRule(Window, 0.1)
+	l := beginLife(r, 0, 10*time.Second, Birth{Loaded: true, Took: time.Second})
+	assert.False(t, fires(r, l, clock.Instant(8999*time.Millisecond)))
+	assert.True(t, fires(r, l, clock.Instant(9001*time.Millisecond)))
+}
+
+func TestNoRefresh(t *testing.T) {
+	slow := Birth{Loaded: true, Took: time.Hour}
+	t.Run("under Never", func(t *testing.T) {
+		l := beginLife(seededRule(Never, 1), 0, time.Second, slow)
+		assert.True(t, l.Settled(l.Expiry-1))
+	})
+	t.Run("of a not-found", func(t *testing.T) {
+		l := &Life{Expiry: 1000, Extra: &Extra{NotFound: true}}
+		seededRule(Adaptive, 1).Begin(l, slow, 0)
+		assert.True(t, l.Settled(l.Expiry-1))
+	})
+	for _, mode := range []Mode{Adaptive, Classic} {
+		t.Run("while suspended", func(t *testing.T) {
+			r := seededRule(mode, 1)
+			l := beginLife(r, 0, time.Second, slow)
+			l.Suspend()
+			assert.False(t, fires(r, l, l.Expiry-1))
+			r.Resume(l)
+			assert.True(t, fires(r, l, l.Expiry-1))
+		})
+		t.Run("after three that did not extend the expiry", func(t *testing.T) {
+			r := seededRule(mode, 1)
+			l, refreshes := beginLife(r, 0, time.Minute, slow), 0
+			for now := clock.Instant(0); l.Live(now); now = now.Add(10 * time.Millisecond) {
+				if fires(r, l, now) {
+					refreshes++
+					l = beginLife(r, now, l.Expiry.Sub(now), Birth{Previous: l, Loaded: true, Took: time.Hour, Stalled: true})
+				}
+			}
+			assert.Equal(t, 3, refreshes)
+			l = beginLife(r, l.Expiry, time.Minute, Birth{Previous: l, Loaded: true, Took: time.Hour})
+			assert.True(t, fires(r, l, l.Expiry-1), "a new expiry starts afresh")
+		})
+	}
+}
+
+func TestDelta(t *testing.T) {
+	const ms = time.Millisecond
+	r := seededRule(Classic, 1)
+	assert.Equal(t, time.Microsecond, beginLife(r, 0, time.Minute, Birth{}).Delta(), "never zero")
+	first := beginLife(r, 0, time.Minute, Birth{Loaded: true, Took: 10 * ms})
+	second := beginLife(r, 0, time.Minute, Birth{Previous: first, Loaded: true, Took: 40 * ms})
+	assert.Equal(t, 40*ms, second.Delta(), "Classic takes the last load")
+	assert.Equal(t, 40*ms, beginLife(r, 0, time.Minute, Birth{Previous: second}).Delta(), "Set keeps the key's")
+	assert.InEpsilon(t, 20*ms, beginLife(r, 0, time.Minute, Birth{}).Delta(), 0.001, "Set of a new key takes the cache's")
+}
+
+func TestExtremeValuesStillRefresh(t *testing.T) {
+	for _, mode := range []Mode{Adaptive, Classic} {
+		for _, beta := range []float64{math.SmallestNonzeroFloat64, 1, math.MaxFloat64} {
+			for _, ttl := range []time.Duration{1, time.Second, math.MaxInt64} {
+				for _, took := range []time.Duration{0, time.Second, math.MaxInt64} {
+					r := seededRule(mode, beta)
+					l := beginLife(r, 0, ttl, Birth{Loaded: true, Took: took})
+					l = beginLife(r, 0, ttl, Birth{Previous: l, Loaded: true, Took: took})
+					for tenth := range clock.Instant(10) {
+						fires(r, l, l.Expiry/10*tenth)
+					}
+					fired := fires(r, l, l.Expiry-1)
+					assert.False(t, math.IsNaN(float64(plan(l.plan.Load()).reach())))
+					assert.False(t, l.Settled(l.Expiry))
+					if beta >= 1 && ttl > 1 {
+						assert.True(t, fired, "mode %d, beta %v, TTL %v, load %v", mode, beta, ttl, took)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestRacingReadersDoNotUndoSuspend(t *testing.T) {
+	r := &Rule{Mode: Adaptive, Beta: 1, Random: rand.Float64}
+	for range 200 {
+		l := beginLife(r, 0, time.Second, Birth{Loaded: true, Took: time.Millisecond})
+		var readers sync.WaitGroup
+		for range 4 {
+			readers.Go(func() {
+				for now := clock.Instant(0); l.Live(now); now = now.Add(10 * time.Millisecond) {
+					fires(r, l, now)
+				}
+			})
+		}
+		readers.Go(l.Suspend)
+		readers.Wait()
+		require.True(t, l.Settled(l.Expiry-1))
+	}
+}
+
+func TestHistorySurvivesPacking(t *testing.T) {
+	for _, want := range []history{
+		{},
+		{silence: 1, silences: 1, loads: 2, stalls: 1},
+		{silence: math.MaxInt64, silences: maxSilences, loads: maxLoads, stalls: maxStalls, scatter: true},
+		{silence: 123456789, scatter: true},
+	} {
+		var l Life
+		l.remember(want)
+		got := l.history()
+		assert.InDelta(t, want.silence, got.silence, want.silence/4000)
+		got.silence = want.silence
+		assert.Equal(t, want, got)
+	}
+}
+
+func BenchmarkDueInsideTheWindow(b *testing.B) {
+	r := &Rule{Mode: Classic, Beta: 1, Random: rand.Float64}
+	l := beginLife(r, 0, time.Minute, Birth{Loaded: true, Took: time.Second})
+	for b.Loop() {
+		r.Due(l, l.Expiry.Add(-20*time.Second))
+	}
+}
