@@ -2,7 +2,6 @@ package core
 
 import (
 	"iter"
-	"math"
 	"slices"
 	"time"
 
@@ -159,7 +158,7 @@ func (r *Restore[K, V]) Commit() {
 		h := c.lock(e.Key, c.table.Hash(e.Key))
 		if h.present == nil && now < release && c.refusal(e.Key) == nil && c.hasRoom(1, e.Weight()) &&
 			!r.missed[h.ID].has(e.Key) && !r.dropped(e.Tags()) {
-			c.revive(&e.Life, s.delta, now)
+			c.rule.Begin(&e.Life, entry.Birth{Loaded: true, Took: s.delta}, now)
 			h.Put(h.hash, nil, e, release)
 			for range s.hits {
 				shard.Touch(&e.Life)
@@ -176,29 +175,6 @@ func (r *Restore[K, V]) dropped(tags []string) bool {
 		r.tagDrops, r.droppedTags[drop.tag] = drop, true
 	}
 	return slices.ContainsFunc(tags, func(tag string) bool { return r.droppedTags[tag] })
-}
-
-// revive prepares a life that is partly over.
-//
-// Adaptive rests for the first half of a life. Every entry that is past that could
-// fire on its first read, all in the same moment after a deploy. So the rule is
-// shown a shorter life as its rest ends, at a random point of the time that is left.
-func (c *Core[K, V]) revive(l *entry.Life, delta time.Duration, now clock.Instant) {
-	const (
-		usefulLead = 0.25 // of a life: a rest that ends sooner would hold nothing back
-		lateReads  = 0.2  // of that stretch is left for a read to come
-		slowLoad   = 3    // deltas are left for the load to end
-	)
-	born := l.Born
-	if left := l.Expiry.Sub(now); left > 0 && left < now.Sub(born) {
-		most := min(float64(left), usefulLead*float64(l.Expiry.Sub(born)))
-		least := min(float64(left), max(lateReads*most, slowLoad*float64(delta)))
-		awake := time.Duration(min(least+max(most-least, 0)*c.cfg.Random(), math.MaxInt64/2))
-		now = l.Expiry.Add(-awake)
-		l.Born = now.Add(-awake)
-	}
-	c.rule.Begin(l, entry.Birth{Loaded: true, Took: delta}, now)
-	l.Born = born
 }
 
 // pile is a list that grows without copying. Appending a million elements to one
