@@ -25,7 +25,10 @@ type Cache[K comparable, V any] struct {
 }
 
 // New returns an empty cache, or an error that names each bad option.
-func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
+func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) { return newCache(opts, nil) }
+
+// newCache takes the shards' hash from tests, and nil otherwise.
+func newCache[K comparable, V any](opts Options[K, V], hash func(K) uint64) (*Cache[K, V], error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
@@ -33,7 +36,7 @@ func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	watch := clock.Start(opts.Clock)
 	c := &Cache[K, V]{
 		core: core.New[K, V](core.Config[K]{
-			Config:               shard.Config[K]{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Watch: watch},
+			Config:               shard.Config[K]{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Watch: watch, Hash: hash},
 			TTL:                  opts.TTL,
 			Mode:                 entry.Mode(opts.Refresh),
 			Beta:                 opts.Beta,
