@@ -32,6 +32,7 @@ func newCache(options Options, refresher http.RoundTripper) (*Cache, error) {
 		Size:        func(key string, s *response) int64 { return int64(len(key)) + s.size() },
 		Beta:        options.Beta,
 		LoadTimeout: options.LoadTimeout,
+		Remote:      options.Remote,
 		Codec:       codec{},
 		Clock:       options.Clock,
 		Logger:      options.Logger,

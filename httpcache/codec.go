@@ -32,13 +32,15 @@ type record struct {
 	TagBytes             int                 `msgpack:"tag_bytes,omitempty"`
 }
 
+// codec's name and response's are in the fingerprint of what is stored, as any
+// exported field of response would be. Changing them orphans every snapshot.
 type codec struct{}
 
 func (codec) Marshal(s *response) ([]byte, error) {
 	r := record{
 		Version: recordVersion, Status: s.status, Header: s.header(), Body: s.body,
-		Lifetime: s.Lifetime, StaleWhileRevalidate: s.StaleWhileRevalidate, StaleIfError: s.StaleIfError,
-		Age: s.age, Loaded: s.loaded, Public: s.Public, Credentialed: s.credentialed, TagBytes: s.tagBytes,
+		Lifetime: s.lifetime, StaleWhileRevalidate: s.staleWhileRevalidate, StaleIfError: s.staleIfError,
+		Age: s.age, Loaded: s.loaded, Public: s.public, Credentialed: s.credentialed, TagBytes: s.tagBytes,
 	}
 	if s.index != nil {
 		r.Vary, r.Generation = s.index.Fields, s.index.Generation
@@ -56,7 +58,7 @@ func (codec) Unmarshal(data []byte) (*response, error) {
 	}
 	s := &response{
 		status: r.Status, body: r.Body, age: r.Age, loaded: r.Loaded, credentialed: r.Credentialed, tagBytes: max(r.TagBytes, 0),
-		terms: terms{Lifetime: r.Lifetime, StaleWhileRevalidate: r.StaleWhileRevalidate, StaleIfError: r.StaleIfError, Public: r.Public},
+		terms: terms{lifetime: r.Lifetime, staleWhileRevalidate: r.StaleWhileRevalidate, staleIfError: r.StaleIfError, public: r.Public},
 	}
 	switch {
 	case len(r.Vary) > 0:

@@ -40,7 +40,7 @@ func FuzzResponseFields(f *testing.F) {
 		options := Options{Heuristic: true}
 		h := header(cc, control, "CDN-Cache-Control", targeted, "Expires", expires, "Vary", vary, "Age", age, "Date", date(0))
 		ruling := options.judge(http.StatusOK, h, credentialed)
-		for _, d := range []time.Duration{ruling.Lifetime, ruling.StaleIfError, ruling.StaleWhileRevalidate, initialAge(h, epoch, epoch)} {
+		for _, d := range []time.Duration{ruling.lifetime, ruling.staleIfError, ruling.staleWhileRevalidate, initialAge(h, epoch, epoch)} {
 			require.True(t, d >= 0 && d <= maxDelta, d)
 		}
 		if ruling.storable {

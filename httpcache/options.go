@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
+	"github.com/xfetch/xfetch/xfetch"
 )
 
 const (
@@ -57,6 +58,8 @@ type Options struct {
 	LoadTimeout time.Duration
 	// Beta is how eagerly to refresh: see [xfetch.Options]. The default is 1.
 	Beta float64
+	// Remote is a tier through which a fleet shares responses and purges.
+	Remote xfetch.Remote
 	// Clock is the real one by default.
 	Clock clock.Clock
 	// Logger is [slog.Default] by default.

@@ -25,17 +25,17 @@ const (
 
 // terms say for how long, and for whom, a response may be reused.
 type terms struct {
-	Lifetime             time.Duration
-	StaleWhileRevalidate time.Duration
-	StaleIfError         time.Duration
-	Public               bool // marked public or has s-maxage
+	lifetime             time.Duration
+	staleWhileRevalidate time.Duration
+	staleIfError         time.Duration
+	public               bool // marked public or has s-maxage
 }
 
 // reusable reports whether a response may answer any request without the
 // origin being asked about that very request.
-func (t terms) reusable() bool { return t.Lifetime > 0 || t.StaleWhileRevalidate > 0 }
+func (t terms) reusable() bool { return t.lifetime > 0 || t.staleWhileRevalidate > 0 }
 
-func (t terms) allow(who audience) bool { return t.Public || who != credentialed }
+func (t terms) allow(who audience) bool { return t.public || who != credentialed }
 
 // ruling is what the rules make of a response's status and header.
 type ruling struct {
@@ -57,13 +57,13 @@ func (o *Options) judge(status int, h http.Header, who audience) ruling {
 	}
 
 	r := ruling{withheld: d.withheld}
-	r.Public = (d.public || d.sMaxAge.present) && !d.private
+	r.public = (d.public || d.sMaxAge.present) && !d.private
 	var timed, selectable bool
-	r.Lifetime, timed = o.lifetime(status, h, &d, expires)
+	r.lifetime, timed = o.lifetime(status, h, &d, expires)
 	r.vary, selectable = parseVary(h)
 	// s-maxage implies proxy-revalidate (RFC 9111 §5.2.2.10).
 	if !d.noCache && !d.mustRevalidate && !d.sMaxAge.present {
-		r.StaleWhileRevalidate, r.StaleIfError = d.staleWhileRevalidate.value, d.staleIfError.value
+		r.staleWhileRevalidate, r.staleIfError = d.staleWhileRevalidate.value, d.staleIfError.value
 	}
 
 	switch {
@@ -72,9 +72,9 @@ func (o *Options) judge(status int, h http.Header, who audience) ruling {
 	case d.noStore && !d.mustUnderstand:
 	case d.private && who != oneUser:
 	case !r.allow(who):
-	case !r.Public && (len(h["Set-Cookie"]) > 0 || len(h["Set-Cookie2"]) > 0):
+	case !r.public && (len(h["Set-Cookie"]) > 0 || len(h["Set-Cookie2"]) > 0):
 	default:
-		r.storable = r.reusable() || r.StaleIfError > 0 || hasValidator(h)
+		r.storable = r.reusable() || r.staleIfError > 0 || hasValidator(h)
 	}
 	return r
 }

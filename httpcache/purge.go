@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/xfetch/xfetch/xfetch"
 )
 
 // ErrPurgeTarget is wrapped by the error for a URL or tag that can name nothing.
@@ -19,7 +17,8 @@ var ErrPurgeTarget = errors.New("httpcache: nothing can be purged by that name")
 // Purge removes every response for a URL: all variants, for all users, under
 // either scheme. A target that is only a path and query is purged on every host.
 // Once Purge returns, no response that the origin began earlier is served to a
-// later request. An error from the shared tier means that this node alone is purged.
+// later request. An error that wraps xfetch.ErrRemote means that the purge holds
+// on this node, and will be sent to the others until it arrives.
 func (c *Cache) Purge(ctx context.Context, target string) error {
 	u, err := url.Parse(target)
 	if err != nil || u.Host == "" && (u.Scheme != "" || !strings.HasPrefix(u.Path, "/")) {
@@ -114,8 +113,7 @@ func (w *write) outdated(status int, h http.Header) []string {
 // invalidate goes on when the client has left, since the write has happened.
 func (c *Cache) invalidate(ctx context.Context, tags []string) {
 	for _, tag := range tags {
-		if err := c.engine.DeleteTag(context.WithoutCancel(ctx), tag); err != nil && !errors.Is(err, xfetch.ErrClosed) {
-			c.options.Logger.Warn("httpcache: other nodes may not learn of a write", "error", err)
-		}
+		// It always holds on this node. The shared tier logs its own faults, and tries again.
+		_ = c.engine.DeleteTag(context.WithoutCancel(ctx), tag)
 	}
 }

@@ -197,7 +197,7 @@ func (q *lookup) rejects(s *response, info xfetch.Info) bool {
 	w, age := &q.wishes, s.age+info.Age
 	return w.noCache ||
 		w.maxAge.present && (age >= w.maxAge.value || info.Stale) ||
-		w.minFresh.present && s.Lifetime-age < w.minFresh.value
+		w.minFresh.present && s.lifetime-age < w.minFresh.value
 }
 
 func (q *lookup) missStatus() string {

@@ -93,7 +93,7 @@ func (s *response) ageAt(now time.Time) time.Duration { return s.age + now.Sub(s
 
 // coversFailure reports whether s may be served now if the origin fails.
 func (s *response) coversFailure(now time.Time) bool {
-	return s.ageAt(now) < s.Lifetime+max(s.StaleIfError, s.StaleWhileRevalidate)
+	return s.ageAt(now) < s.lifetime+max(s.staleIfError, s.staleWhileRevalidate)
 }
 
 func (s *response) stampAt(age time.Duration) *stamp {
@@ -103,7 +103,7 @@ func (s *response) stampAt(age time.Duration) *stamp {
 		current = &stamp{
 			seconds: seconds,
 			age:     strconv.FormatInt(seconds, 10),
-			status:  cacheName + "; hit; ttl=" + strconv.FormatInt(int64(s.Lifetime/time.Second)-seconds, 10),
+			status:  cacheName + "; hit; ttl=" + strconv.FormatInt(int64(s.lifetime/time.Second)-seconds, 10),
 		}
 		s.stamp.Store(current)
 	}

@@ -70,7 +70,7 @@ func (l *load) refuse(old *response, status int) result {
 // displace ends the stale windows of a response that cannot be renewed, and
 // leaves a fresh one alone.
 func (l *load) displace(old *response) result {
-	if l.cause != xfetch.CauseMiss && (old == nil || old.ageAt(l.cache.now()) < old.Lifetime) {
+	if l.cause != xfetch.CauseMiss && (old == nil || old.ageAt(l.cache.now()) < old.lifetime) {
 		return declined
 	}
 	return refused
@@ -80,13 +80,13 @@ func (l *load) displace(old *response) result {
 func (l *load) store(ctx context.Context, s *response, fields, tags []string) (result, error) {
 	s.tagBytes = tagBytes(tags)
 	stored := result{
-		Value: s, Tags: tags, Expires: s.loaded.Add(s.Lifetime - s.age),
-		StaleWhileRevalidate: s.StaleWhileRevalidate, StaleIfError: s.StaleIfError,
+		Value: s, Tags: tags, Expires: s.loaded.Add(s.lifetime - s.age),
+		StaleWhileRevalidate: s.staleWhileRevalidate, StaleIfError: s.staleIfError,
 	}
 	if s.etag != "" || s.lastModified != "" {
 		stored.Keep = keepForValidation
 	}
-	l.outcome.stored = s.age < s.Lifetime+max(stored.Keep, s.StaleWhileRevalidate, s.StaleIfError)
+	l.outcome.stored = s.age < s.lifetime+max(stored.Keep, s.staleWhileRevalidate, s.staleIfError)
 	if len(fields) == 0 {
 		return stored, nil
 	}

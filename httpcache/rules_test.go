@@ -59,7 +59,7 @@ func TestLifetime(t *testing.T) {
 		h.Set("Date", date(0))
 		got := int64(unstored)
 		if ruling := c.options.judge(c.status, h, anonymous); ruling.storable {
-			got = int64(ruling.Lifetime / time.Second)
+			got = int64(ruling.lifetime / time.Second)
 		}
 		assert.Equal(t, c.seconds, got, "%d %q", c.status, c.fields)
 	}

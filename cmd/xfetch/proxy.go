@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/xfetch/xfetch/httpcache"
+	"github.com/xfetch/xfetch/redistier"
 )
 
 // heapFloor is memory that is allocated and never touched. Without it, while the
@@ -33,6 +34,7 @@ type proxyCmd struct {
 	ClientRevalidation bool          `group:"Caching" env:"XFETCH_CLIENT_REVALIDATION" help:"Let a request's no-cache or max-age send it to the origin."`
 	Beta               float64       `group:"Caching" default:"1" env:"XFETCH_BETA" help:"How eagerly to refresh."`
 	Snapshot           string        `group:"Caching" env:"XFETCH_SNAPSHOT" placeholder:"FILE" help:"Save the cache here on shutdown, and restore it on start."`
+	Redis              string        `group:"Caching" env:"XFETCH_REDIS" placeholder:"URL" help:"Share responses and purges through this Redis, such as redis://127.0.0.1:6379."`
 	Namespace          string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin)."`
 
 	LoadTimeout     time.Duration `group:"Timeouts" default:"30s" env:"XFETCH_LOAD_TIMEOUT" help:"For a refresh, and for waiting on another client's request."`
@@ -85,13 +87,27 @@ func (c *proxyCmd) serve(ctx context.Context, log *slog.Logger) error {
 		CredentialHeaders: c.CredentialHeader, ClientRevalidation: c.ClientRevalidation,
 		LoadTimeout: c.LoadTimeout, Beta: c.Beta, Logger: log,
 	}
+	if c.Redis != "" {
+		client, err := redisClient(c.Redis)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		if options.Remote, err = redistier.New(client, redistier.Options{Namespace: c.namespace()}); err != nil {
+			return fmt.Errorf("--namespace: %w", err)
+		}
+	}
 	transport := c.originTransport()
 	defer transport.CloseIdleConnections()
 	cache, err := httpcache.NewHandler(c.forwarder(transport, log), options)
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer func() {
+		if err := cache.Close(); err != nil {
+			log.Warn("some purges never reached Redis", "error", err)
+		}
+	}()
 
 	endpoints := []endpoint{{name: "listen", address: c.Listen, handler: c.distrust(cache)}}
 	if c.Admin != "" {

@@ -55,7 +55,7 @@ func purge(cache *httpcache.Cache, w http.ResponseWriter, r *http.Request) {
 	case errors.Is(err, httpcache.ErrPurgeTarget):
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case err != nil:
-		http.Error(w, "Purged on this node only: "+err.Error(), http.StatusBadGateway)
+		http.Error(w, "Purged on this node. Redis has not been reached yet, and will be tried again.", http.StatusBadGateway)
 	default:
 		fmt.Fprintln(w, "purged")
 	}

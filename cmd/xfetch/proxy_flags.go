@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/redis/go-redis/v9"
 )
 
 type originURL struct{ url.URL }
@@ -27,6 +29,18 @@ func (o *originURL) UnmarshalText(text []byte) error {
 	u.Path, u.RawPath = strings.TrimSuffix(u.Path, "/"), strings.TrimSuffix(u.RawPath, "/")
 	o.URL = *u
 	return nil
+}
+
+// redisClient does not connect, and its error leaves out the URL and its password.
+func redisClient(address string) (*redis.Client, error) {
+	options, err := redis.ParseURL(strings.TrimSpace(address))
+	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
+		err = errors.New("it does not parse")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--redis: expected a URL such as redis://127.0.0.1:6379: %w", err)
+	}
+	return redis.NewClient(options), nil
 }
 
 // trustedNetwork is a CIDR range, or one address.

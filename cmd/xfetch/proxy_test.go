@@ -21,6 +21,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/xfetch/xfetch/internal/redistest"
 )
 
 func parseProxy(args ...string) (*proxyCmd, error) {
@@ -296,4 +298,31 @@ func TestProxySnapshot(t *testing.T) {
 	assert.FileExists(t, file)
 	_, err = tryProxy(t, origin, "--snapshot", filepath.Join(dir, "missing", "cache"))
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestProxiesShareResponsesAndPurgesThroughRedis(t *testing.T) {
+	origin, server := countingOrigin(t), redistest.Start(t)
+	shared := "--redis=redis://" + server.Client(t).Options().Addr
+	a, b, stranger := startProxy(t, origin, shared), startProxy(t, origin, shared), startProxy(t, origin+"/another", shared)
+
+	// On a loaded machine a round trip may time out, and a proxy then goes on alone.
+	var path, page string
+	for i := 0; page == "" || page != b.get(path); i++ {
+		require.Less(t, i, 100, "the proxies share nothing")
+		path = fmt.Sprint("/", i)
+		page = a.get(path)
+	}
+	assert.NotEqual(t, page, stranger.get(path))
+	a.purge("tag=pages")
+	assert.Eventually(t, func() bool { return b.get(path) != page }, 20*time.Second, time.Millisecond)
+
+	server.Kill()
+	assert.Equal(t, http.StatusBadGateway, a.purge("all=true"))
+	assert.NotEqual(t, page, a.get(path))
+
+	for _, address := range []string{"127.0.0.1:6379", "redis://:secret@127.0.0.1:port"} {
+		_, err := tryProxy(t, origin, "--redis", address)
+		require.ErrorContains(t, err, "--redis: expected a URL")
+		assert.NotContains(t, err.Error(), "secret")
+	}
 }
