@@ -230,6 +230,10 @@ func TestInvalidationWinsOverRestore(t *testing.T) {
 		"Delete":    func(c *snapshotCache) error { return c.Delete(ctx, "revoked") },
 		"DeleteTag": func(c *snapshotCache) error { return c.DeleteTag(ctx, "user") },
 		"Clear":     func(c *snapshotCache) error { return c.Clear(ctx) },
+		"a load that finds nothing": func(c *snapshotCache) error {
+			_, _, _ = snapshotFetch(c, "revoked", snapshotResult{}, xfetch.ErrNotFound)
+			return nil
+		},
 		"Set, and the new value leaves": func(c *snapshotCache) error {
 			err := c.Set(ctx, "revoked", 10)
 			return errors.Join(err, c.Set(ctx, "evicts it", 10), c.Delete(ctx, "evicts it"))

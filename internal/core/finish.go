@@ -63,6 +63,9 @@ func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant)
 // apply records the outcome of a current flight.
 func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now clock.Instant) {
 	e := f.result.entry
+	if e != nil && !out.Private {
+		h.restores.exclude(f.Key) // the origin's answer is newer, even if it is not kept
+	}
 	switch {
 	case c.Closed():
 	case out.Private:
