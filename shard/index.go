@@ -119,6 +119,18 @@ func (x *index[K, V]) swap(key K, old, next *entry.Entry[K, V]) {
 	w.mu.Unlock()
 }
 
+// reserve makes room for n entries in all.
+func (x *index[K, V]) reserve(n int) {
+	size := 1 << bits.Len(uint(n>>segmentBits/growAbove))
+	for i := range x.arrays {
+		x.writers[i].mu.Lock()
+		if buckets := *x.arrays[i].Load(); len(buckets) < size {
+			x.arrays[i].Store(x.rehash(buckets, size))
+		}
+		x.writers[i].mu.Unlock()
+	}
+}
+
 func (x *index[K, V]) rehash(old []bucket[K, V], size int) *[]bucket[K, V] {
 	buckets := make([]bucket[K, V], size)
 	for i := range old {

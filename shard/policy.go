@@ -98,7 +98,7 @@ func (p *policy[K, V]) add(q *queue[K, V], r record[K, V], credit uint32) {
 func (p *policy[K, V]) spill() {
 	if p.small.len > p.smallTarget() {
 		r := p.small.take(p.small.front())
-		hits := hitsOf(&r.entry.Life)
+		hits := HitsOf(&r.entry.Life)
 		p.main.push(r)
 		r.entry.Slot.Or(hits)
 	}
@@ -108,7 +108,7 @@ func (p *policy[K, V]) spill() {
 func (p *policy[K, V]) mainVictim() *record[K, V] {
 	for range maxHandSteps {
 		front := p.main.front()
-		hits, credit := hitsOf(&front.entry.Life), front.history.credit()
+		hits, credit := HitsOf(&front.entry.Life), front.history.credit()
 		switch {
 		case hits > 0:
 			p.add(&p.main, p.main.take(front), min(maxCredit, credit+hits-1))
@@ -128,7 +128,7 @@ func (p *policy[K, V]) evict() (*entry.Entry[K, V], ghost) {
 	p.ghosts.fit(p.len())
 	for target := p.smallTarget(); p.small.len >= target; {
 		r := p.small.take(p.small.front())
-		hits := hitsOf(&r.entry.Life)
+		hits := HitsOf(&r.entry.Life)
 		if hits == 0 || hits == 1 && !p.passesGate(r.history.idle(p.misses)) {
 			return r.entry, ghost{time: r.history.stamp()}
 		}

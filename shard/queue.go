@@ -5,11 +5,11 @@ import "github.com/xfetch/xfetch/entry"
 // An entry's Slot word says where it stands, and how often it was hit there.
 // Readers raise the hits; all else is written under the shard's lock.
 //
-//	bits 0-1   hits since it was queued, up to maxHits
+//	bits 0-1   hits since it was queued, up to MaxHits
 //	bit  2     set in the main queue
 //	bits 3-31  its ticket in that queue
 const (
-	maxHits     = 3
+	MaxHits     = 3
 	inMain      = 1 << 2
 	ticketShift = 3
 	ticketMask  = 1<<(32-ticketShift) - 1
@@ -17,12 +17,13 @@ const (
 
 // Touch tells eviction of a hit. It takes no lock, and soon stops writing.
 func Touch(l *entry.Life) {
-	if slot := l.Slot.Load(); slot&maxHits != maxHits {
+	if slot := l.Slot.Load(); slot&MaxHits != MaxHits {
 		l.Slot.CompareAndSwap(slot, slot+1)
 	}
 }
 
-func hitsOf(l *entry.Life) uint32 { return l.Slot.Load() & maxHits }
+// HitsOf returns the hits that Touch has counted since eviction last looked.
+func HitsOf(l *entry.Life) uint32 { return l.Slot.Load() & MaxHits }
 
 // record is an entry in a queue, with what eviction and expiry know of it.
 type record[K comparable, V any] struct {
@@ -110,7 +111,7 @@ func (q *queue[K, V]) resize() {
 			continue
 		}
 		if kept != offset {
-			r.entry.Slot.Store(q.slotAt(kept) | hitsOf(&r.entry.Life))
+			r.entry.Slot.Store(q.slotAt(kept) | HitsOf(&r.entry.Life))
 		}
 		ring[kept] = *r
 		kept++

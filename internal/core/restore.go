@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// maxHits is also the mask of the bits of Life.Slot in which shard.Touch counts.
-	maxHits = 3
 	// maxSuperseded bounds the keys that a restore remembers while it reads. A shard
 	// with more than its share of them restores nothing.
 	maxSuperseded = 1 << 20
@@ -31,11 +29,11 @@ func (c *Core[K, V]) Ranked() iter.Seq2[*entry.Entry[K, V], uint8] {
 		longest = max(longest, len(shards[i]))
 	}
 	// Among equal hits, those furthest from eviction come first, from all shards in turn.
-	var byHits [maxHits + 1]pile[*entry.Entry[K, V]]
+	var byHits [shard.MaxHits + 1]pile[*entry.Entry[K, V]]
 	for fromBack := 1; fromBack <= longest; fromBack++ {
 		for _, entries := range shards {
 			if i := len(entries) - fromBack; i >= 0 {
-				byHits[entries[i].Slot.Load()&maxHits].add(entries[i])
+				byHits[shard.HitsOf(&entries[i].Life)].add(entries[i])
 			}
 		}
 	}
@@ -136,7 +134,7 @@ func (r *Restore[K, V]) Stage(key K, out *Outcome[V], hits uint8, now clock.Inst
 	}
 	if c.hasRoom(1, r.bytes+out.Weight) && c.table.Get(key) == nil {
 		if e := c.newEntry(key, out, out.Err != nil, now); now < c.release(&e.Life) {
-			r.staged.add(staged[K, V]{e, out.Took, min(hits, maxHits)})
+			r.staged.add(staged[K, V]{e, out.Took, min(hits, shard.MaxHits)})
 			r.bytes += out.Weight
 		}
 	}
@@ -152,6 +150,7 @@ func (c *Core[K, V]) hasRoom(entries int, bytes int64) bool {
 // they neither replace nor evict it.
 func (r *Restore[K, V]) Commit() {
 	c, now := r.core, r.core.watch.Now()
+	c.table.Reserve(r.staged.len)
 	for s := range r.staged.all {
 		e := s.entry
 		release := c.release(&e.Life)
