@@ -2,6 +2,7 @@ package shard
 
 import (
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,11 +92,27 @@ func (t *Table[K, V]) sweep() {
 					s.nextRelease = min(s.nextRelease, r.release)
 				}
 			})
-			for _, e := range due {
-				s.Remove(e)
-			}
-			s.Expirations += uint64(len(due))
+			s.release(due)
 		}
 		t.sweeper.wakeBy(s.nextRelease)
 	})
+}
+
+// releaseBatch bounds how long a writer waits while a million entries expire at once.
+const releaseBatch = 128
+
+// release removes those of due that are still present, and lets go of the lock
+// now and then.
+func (s *Shard[K, V]) release(due []*entry.Entry[K, V]) {
+	for i, e := range due {
+		if i > 0 && i%releaseBatch == 0 {
+			s.mu.Unlock()
+			runtime.Gosched()
+			s.mu.Lock()
+		}
+		if s.table.Get(e.Key) == e {
+			s.Remove(e)
+			s.Expirations++
+		}
+	}
 }
