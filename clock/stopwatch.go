@@ -65,6 +65,15 @@ func (s *Stopwatch) HasCeiling() bool {
 // the call of HasCeiling and at most a millisecond later than now.
 func (s *Stopwatch) Ceiling() Instant { return Instant(s.ceiling.Load()) }
 
+// Recent returns the time to within a quarter of a millisecond, and at almost no
+// cost, if HasCeiling has just held or Renew has just run.
+func (s *Stopwatch) Recent() Instant {
+	if s.trusted == 0 {
+		return s.Now()
+	}
+	return s.Ceiling() - Instant(ceilingSlack)
+}
+
 // Renew reads the clock, and lets HasCeiling hold for a while if it can.
 func (s *Stopwatch) Renew() Instant {
 	if s.trusted == 0 {

@@ -30,7 +30,7 @@ const (
 // a load. It must be quick, and must return a loader, though that may never run.
 func (c *Cache[K, V]) FetchWith(ctx context.Context, key K, choose func(Cause) Loader[K, V]) (V, Info, error) {
 	if e := c.core.Hit(key); e != nil {
-		return c.copyOf(e.Value), Info{Age: c.watch.Now().Sub(e.Born)}, nil
+		return c.describeHit(e)
 	}
 	now := c.watch.Now()
 	a := c.core.Read(key, now)

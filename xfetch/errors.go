@@ -40,7 +40,7 @@ type privateError struct{ error }
 func (e privateError) Unwrap() error { return e.error }
 
 func isPrivate(err error) bool {
-	_, private := errors.AsType[privateError](err) //nolint:errcheck // the match itself is not needed
+	_, private := errors.AsType[privateError](err)
 	return private
 }
 

@@ -64,7 +64,7 @@ func (s Source) String() string {
 // Info describes the value that [Cache.Fetch] returned. It is zero with an error.
 type Info struct {
 	Source Source
-	Age    time.Duration // since the value was loaded or set
+	Age    time.Duration // since the value was loaded or set, to within a millisecond
 	Stale  bool          // the value has expired, and a stale window allowed it
 	Shared bool          // the caller waited for a load that another call set off
 }
@@ -80,7 +80,7 @@ var errNilLoader = errors.New("xfetch: there is nothing to load with: Fetch was 
 // anything else that ends with the call.
 func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Context, key K, old *V) (Result[V], error)) (V, Info, error) {
 	if e := c.core.Hit(key); e != nil {
-		return c.copyOf(e.Value), Info{Age: c.watch.Now().Sub(e.Born)}, nil
+		return c.describeHit(e)
 	}
 	var a core.Answer[K, V]
 	if load == nil {
@@ -89,6 +89,11 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Co
 		a = c.read(ctx, key, resultLoader[K, V](load))
 	}
 	return c.describe(a)
+}
+
+func (c *Cache[K, V]) describeHit(e *entry.Entry[K, V]) (V, Info, error) {
+	age := max(0, c.watch.Recent().Sub(e.Born))
+	return c.copyOf(e.Value), Info{Age: age}, nil
 }
 
 // describe turns a final answer into the results of a Fetch.

@@ -107,7 +107,7 @@ func (c *Core[K, V]) refusal(key K) error {
 	switch {
 	case c.closed.Load():
 		return ErrClosed
-	case key != key: //nolint:staticcheck // true of a NaN, which no map could find again
+	case key != key: // true of a NaN, which no map could find again
 		return errKeyNaN
 	}
 	return nil
