@@ -45,19 +45,28 @@ func TestEachCountHasItsMetric(t *testing.T) {
 	page := scrape(t, registryOf(t, map[string]metrics.Source{"a": fixed{
 		Hits: 1, Misses: 2, Waits: 3, StaleAnswers: 4, Backoffs: 5, Loads: 6, LoadErrors: 7,
 		EarlyRefreshes: 8, Evictions: 9, Expirations: 10, Entries: 11, Bytes: 12,
+		Remote: xfetch.RemoteStats{
+			Hits: 13, Locks: 14, Waits: 15, WaitTimeouts: 16, Bypasses: 17, Errors: 18, BadEntries: 19,
+			Invalidations: 20, Resubscribes: 21, Pending: 22, BreakerOpen: true,
+		},
 	}}))
 	for i, name := range []string{
 		"hits_total", "misses_total", "waits_total", "stale_answers_total", "backoffs_total", "loads_total", "load_errors_total",
 		"early_refreshes_total", "evictions_total", "expirations_total", "entries", "size_bytes",
+		"remote_hits_total", "remote_locks_total", "remote_waits_total", "remote_wait_timeouts_total", "remote_bypasses_total",
+		"remote_errors_total", "remote_bad_entries_total", "remote_invalidations_total", "remote_resubscribes_total",
+		"remote_pending_invalidations",
 	} {
 		assert.Contains(t, page, fmt.Sprintf("\nxfetch_%s{cache=\"a\"} %d\n", name, i+1))
 	}
+	assert.Contains(t, page, `xfetch_remote_breaker_open{cache="a"} 1`)
+	assert.Contains(t, page, `xfetch_remote_subscribed{cache="a"} 0`)
 }
 
 func TestNoFieldOfStatsIsLeftOutOrUndocumented(t *testing.T) {
 	families, err := registryOf(t, map[string]metrics.Source{"a": fixed{}}).Gather()
 	require.NoError(t, err)
-	assert.Len(t, families, reflect.TypeFor[xfetch.Stats]().NumField())
+	assert.Len(t, families, reflect.TypeFor[xfetch.Stats]().NumField()-1+reflect.TypeFor[xfetch.RemoteStats]().NumField())
 
 	docs, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)

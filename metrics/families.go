@@ -44,6 +44,38 @@ var families = []family{
 		func(s *xfetch.Stats) xfetch.Histogram { return s.LoadTime }),
 	histogram("refresh_gap_seconds", "How long before expiry early refreshes began.",
 		func(s *xfetch.Stats) xfetch.Histogram { return s.RefreshGap }),
+
+	counter("remote_hits_total", "Loads that were spared, because another node had the value.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Hits }),
+	counter("remote_locks_total", "Loads that this node made for the fleet.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Locks }),
+	counter("remote_waits_total", "Loads that waited for another node's lock.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Waits }),
+	counter("remote_wait_timeouts_total", "Loads that gave up waiting for another node.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.WaitTimeouts }),
+	counter("remote_bypasses_total", "Loads that did without the shared tier, because of a fault.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Bypasses }),
+	counter("remote_errors_total", "Round trips to the shared tier that failed or timed out.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Errors }),
+	counter("remote_bad_entries_total", "Entries that were corrupt, too large to share, or refused by a codec.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.BadEntries }),
+	counter("remote_invalidations_total", "Invalidations received from other nodes.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Invalidations }),
+	counter("remote_resubscribes_total", "Times that the subscription was made again, and memory emptied.",
+		func(s *xfetch.Stats) uint64 { return s.Remote.Resubscribes }),
+	gauge("remote_pending_invalidations", "Invalidations that have yet to reach the shared tier.",
+		func(s *xfetch.Stats) int64 { return int64(s.Remote.Pending) }),
+	gauge("remote_breaker_open", "1 while the shared tier is left alone after faults.",
+		func(s *xfetch.Stats) int64 { return oneIf(s.Remote.BreakerOpen) }),
+	gauge("remote_subscribed", "1 while other nodes' invalidations are arriving.",
+		func(s *xfetch.Stats) int64 { return oneIf(s.Remote.Subscribed) }),
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func counter(name, help string, field func(*xfetch.Stats) uint64) family {
