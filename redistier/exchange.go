@@ -134,9 +134,6 @@ func found(r reading, version string, born, expiry int64, data string) tier.Answ
 }
 
 func (x *exchange) decide(c *claim, answer tier.Answer) tier.Answer {
-	if answer.Verdict == tier.Found {
-		x.counts.hits.Add(1)
-	}
 	c.decided, answer.Index = true, c.index
 	return answer
 }
@@ -147,10 +144,23 @@ func (x *exchange) bypass(c *claim) tier.Answer {
 }
 
 func (x *exchange) Reject(answer tier.Answer) {
-	x.counts.hits.Add(^uint64(0))
 	c := x.all[answer.Index]
-	c.Have, c.decided, c.lookAt = answer.Version, false, time.Time{}
+	c.Have = answer.Version
 	c.holders++
+	x.reopen(c)
+}
+
+func (x *exchange) Decline(granted []tier.Answer) {
+	results := make([]tier.Result, len(granted))
+	for i, answer := range granted {
+		results[i] = tier.Result{Index: answer.Index, Kind: tier.Abandon}
+		x.reopen(x.all[answer.Index])
+	}
+	x.Settle(results)
+}
+
+func (x *exchange) reopen(c *claim) {
+	c.decided, c.lookAt = false, time.Time{}
 	x.undecided = append(x.undecided, c)
 }
 
@@ -191,12 +201,13 @@ func (x *exchange) look(claims []*claim) (answers []tier.Answer) {
 			maxAge = time.Since(c.BornAfter)
 		}
 		calls[i] = x.keys.step(c.Name, "look", x.types, c.token, leaseMillis, mode, formatVersion(c.Have), maxAge.Milliseconds())
+		calls[i].late = func() { x.leases.orphan(&lease{name: c.Name, lock: c.token}) }
 	}
 	_ = x.pipe.run(calls...) // each call keeps its error
 	for i, c := range claims {
 		seen, err := calls[i].sighting()
 		if err != nil {
-			x.leases.orphan(&lease{name: c.Name, lock: c.token})
+			calls[i].late() // it may have taken the lock all the same
 			answers = append(answers, x.bypass(c))
 		} else if answer, ok := x.interpret(c, seen); ok {
 			answers = append(answers, x.decide(c, answer))
@@ -264,7 +275,6 @@ func (x *exchange) wait() bool {
 }
 
 func (x *exchange) hold(c *claim, l *lease) {
-	x.counts.locks.Add(1)
 	x.leases.hold(l)
 	c.lease.Store(l)
 	if x.unwatch == nil { // for a loader that never returns

@@ -139,7 +139,7 @@ func (s *session) report(err error) {
 
 // recover brings the tier online, at the start and after each fault.
 func (s *session) recover(online func()) {
-	for {
+	for starting := true; ; starting = false {
 		select {
 		case <-s.health.trouble:
 		case <-s.ctx.Done():
@@ -151,8 +151,10 @@ func (s *session) recover(online func()) {
 				return
 			}
 		}
-		if pause != firstProbePause {
-			s.log.Info("xfetch: Redis is in use again")
+		if !starting || pause != firstProbePause {
+			if _, ok := s.recoveryLog.allow(); ok {
+				s.log.Info("xfetch: Redis is in use again")
+			}
 		}
 		online()
 	}

@@ -358,6 +358,22 @@ func TestWaitingForAnotherNodeTakesNoSlot(t *testing.T) {
 	require.Equal(t, "b's", b.begin("other").give("b's").get())
 }
 
+func TestQueuedLoadHoldsNoLock(t *testing.T) {
+	f := newFleet(t)
+	a := f.node(func(c *config) { c.MaxConcurrentLoads = 1 })
+	busy := a.begin("busy").awaitLoading()
+	taken, own := a.begin("taken"), a.begin("own").give("a's")
+	eventually(t, "both reads wait", func() bool { return a.Stats().Waits == 3 })
+	require.Equal(t, "b's", f.node().begin("taken").give("b's").get())
+	require.False(t, own.hasLoaded())
+
+	busy.give("done")
+	require.Equal(t, "b's", taken.get())
+	require.Equal(t, "a's", own.get())
+	require.Equal(t, "a's", f.node().get("own"))
+	require.EqualValues(t, 2, a.remote().Locks)
+}
+
 func TestLoaderReadsOtherKeys(t *testing.T) {
 	f := newFleet(t)
 	var n *node

@@ -28,7 +28,8 @@ var errOverloaded = errors.New("more requests are queued than Redis can answer i
 // call is one command. Its results are set when pipe.run returns.
 type call struct {
 	args  []any
-	bytes int // of any value in args
+	bytes int    // of any value in args
+	late  func() // if set, is called when go-redis returns after the timeout
 
 	reply          any
 	err            error
@@ -116,6 +117,11 @@ func (p *pipe) send() {
 		timer := time.AfterFunc(p.timeout, func() { p.timeOut(batch) })
 		cmds := p.exec(batch)
 		if !timer.Stop() {
+			for _, c := range batch {
+				if c.late != nil {
+					c.late()
+				}
+			}
 			return
 		}
 		received := time.Now()

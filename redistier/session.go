@@ -44,11 +44,11 @@ type session struct {
 	hearing   atomic.Bool // the subscription is up
 	dropIsDue atomic.Bool // it is down, and memory will be emptied when it is made
 
-	faultLog, entryLog, subscriptionLog throttle
+	faultLog, recoveryLog, entryLog, subscriptionLog throttle
 }
 
 type counts struct {
-	hits, locks, waits, waitTimeouts, bypasses, errors, badEntries, invalidations, resubscribes atomic.Uint64
+	waits, waitTimeouts, bypasses, errors, badEntries, invalidations, resubscribes atomic.Uint64
 }
 
 // Join is for package xfetch, which calls it from New.
@@ -117,7 +117,7 @@ func (s *session) Close() (err error) {
 func (s *session) Stats() tier.Stats {
 	c := &s.counts
 	return tier.Stats{
-		Hits: c.hits.Load(), Locks: c.locks.Load(), Waits: c.waits.Load(), WaitTimeouts: c.waitTimeouts.Load(),
+		Waits: c.waits.Load(), WaitTimeouts: c.waitTimeouts.Load(),
 		Bypasses: c.bypasses.Load(), Errors: c.errors.Load(), BadEntries: c.badEntries.Load(),
 		Invalidations: c.invalidations.Load(), Resubscribes: c.resubscribes.Load(),
 		Pending: s.health.pending(), BreakerOpen: s.health.isOpen(), Subscribed: s.hearing.Load(),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/xfetch/xfetch/internal/core"
 	"github.com/xfetch/xfetch/internal/tier"
@@ -36,6 +37,8 @@ type remote[K comparable, V any] struct {
 	cache   *Cache[K, V]
 	session tier.Session
 	format  remoteFormat[K, V]
+
+	hits, locks atomic.Uint64
 
 	mu      sync.Mutex
 	failing map[tier.Name]K // keys that may be backing off, and have no entry to tag
@@ -123,6 +126,12 @@ func (r *remote[K, V]) deleteTag(tag string) error {
 }
 
 func (r *remote[K, V]) clear() error { return r.session.Clear(r.cache.core.Clear) }
+
+func (r *remote[K, V]) stats() RemoteStats {
+	stats := r.session.Stats()
+	stats.Hits, stats.Locks = r.hits.Load(), r.locks.Load()
+	return stats
+}
 
 // shared reports whether an invalidation has a tier to go to.
 func (c *Cache[K, V]) shared() bool { return c.remote != nil && !c.core.Closed() }

@@ -77,8 +77,8 @@ func (s *sharedLoad[K, V]) flight(want int) *core.Flight[K, V] { return s.flight
 // round acts on answers, and reports false if the job has ended.
 func (s *sharedLoad[K, V]) round(answers []tier.Answer) bool {
 	var (
-		answered, own []int
-		toLoad        []tier.Answer
+		answered       []int
+		granted, alone []tier.Answer
 	)
 	for _, a := range answers {
 		i, key, name := s.flightOf[a.Index], s.flight(a.Index).Key, s.wants[a.Index].Name
@@ -86,6 +86,7 @@ func (s *sharedLoad[K, V]) round(answers []tier.Answer) bool {
 		case tier.Found:
 			var ok bool
 			if s.outs[i], ok = s.remote.adopt(key, name, a); ok {
+				s.remote.hits.Add(1)
 				answered = append(answered, i)
 			} else {
 				s.exchange.Reject(a)
@@ -95,13 +96,29 @@ func (s *sharedLoad[K, V]) round(answers []tier.Answer) bool {
 			s.outs[i] = core.Outcome[V]{Err: core.ErrFleetBackoff, Remote: true, RetryAt: retryAt}
 			s.remote.noteFailing(name, key)
 			answered = append(answered, i)
+		case tier.Granted:
+			granted = append(granted, a)
 		default:
-			own, toLoad = append(own, i), append(toLoad, a)
+			alone = append(alone, a)
 		}
 	}
 	s.finish(answered)
-	if len(own) == 0 {
+	if len(granted) > 0 && !s.trySlot() {
+		// No lock is held in the queue. Another node may have room, or a loader in
+		// one of this node's slots may be waiting on a node that waits for this lock.
+		s.exchange.Decline(granted)
+		if granted = nil; !s.awaitSlot() {
+			return false
+		}
+	}
+	s.remote.locks.Add(uint64(len(granted)))
+	toLoad := append(granted, alone...)
+	if len(toLoad) == 0 {
 		return true
+	}
+	own := make([]int, len(toLoad))
+	for n, a := range toLoad {
+		own[n] = s.flightOf[a.Index]
 	}
 	if !s.callLoader(own) {
 		return false
@@ -113,21 +130,14 @@ func (s *sharedLoad[K, V]) round(answers []tier.Answer) bool {
 
 // callLoader loads some flights, and reports false if the job has ended.
 func (s *sharedLoad[K, V]) callLoader(which []int) bool {
-	c := s.cache
-	if !s.hasSlot && c.slots.limitsMisses {
-		if !s.queueForSlot() {
-			return false
-		}
-		s.hasSlot = true
-	}
 	flights, outs := make([]*core.Flight[K, V], len(which)), make([]core.Outcome[V], len(which))
 	for n, i := range which {
 		flights[n] = s.flights[i]
 	}
-	if s.over() {
+	if !s.awaitSlot() || s.over() {
 		return false
 	}
-	c.callOrigin(s.job, s.loader, flights, outs)
+	s.cache.callOrigin(s.job, s.loader, flights, outs)
 	for n, i := range which {
 		s.outs[i] = outs[n]
 	}
@@ -142,20 +152,31 @@ func (s *sharedLoad[K, V]) over() bool {
 	return s.Err() != nil
 }
 
-// yieldSlot is for the time that the job waits for another node. That node may
-// be queueing for a slot behind a job that waits for this one.
-func (s *sharedLoad[K, V]) yieldSlot() {
-	if r := &s.cache.running; s.hasSlot {
-		r.mu.Lock()
-		held := s.listed && s.holdsSlot
-		if held {
-			s.holdsSlot = false
-		}
-		r.mu.Unlock()
-		if s.hasSlot = false; held {
-			s.cache.slots.give()
+// trySlot reports whether the job may call its loader now.
+func (s *sharedLoad[K, V]) trySlot() bool {
+	if c := s.cache; !s.hasSlot && c.slots.limitsMisses && c.slots.tryTake() {
+		if s.hasSlot = c.running.grantSlot(s.job); !s.hasSlot {
+			c.slots.give()
 		}
 	}
+	return s.hasSlot || !s.cache.slots.limitsMisses
+}
+
+// awaitSlot reports false if the job ends first.
+func (s *sharedLoad[K, V]) awaitSlot() bool {
+	if s.trySlot() {
+		return true
+	}
+	s.hasSlot = s.queueForSlot()
+	return s.hasSlot
+}
+
+// yieldSlot is for the time that the job waits for another node.
+func (s *sharedLoad[K, V]) yieldSlot() {
+	if s.hasSlot && s.cache.running.revokeSlot(s.job) {
+		s.cache.slots.give()
+	}
+	s.hasSlot = false
 }
 
 // settle tells the fleet of the loads that were made for it.

@@ -79,6 +79,17 @@ func (r *running[K, V]) grantSlot(j *job[K, V]) bool {
 	return j.listed
 }
 
+// revokeSlot reports whether j had a slot, which is then the caller's to give back.
+func (r *running[K, V]) revokeSlot(j *job[K, V]) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !j.listed || !j.holdsSlot {
+		return false
+	}
+	j.holdsSlot = false
+	return true
+}
+
 // takeDue unlists the jobs that are due by t, and sets the timer for the rest.
 func (r *running[K, V]) takeDue(t clock.Instant) (due []*job[K, V]) {
 	r.mu.Lock()

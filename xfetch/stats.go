@@ -36,7 +36,7 @@ type Histogram = core.Histogram
 func (c *Cache[K, V]) Stats() Stats {
 	stats := Stats(c.core.Stats())
 	if c.remote != nil {
-		stats.Remote = c.remote.session.Stats()
+		stats.Remote = c.remote.stats()
 	}
 	return stats
 }

@@ -65,6 +65,7 @@ type Session interface {
 
 	// Unusable counts and logs an entry that could not be encoded or decoded.
 	Unusable(err error)
+	// Stats leaves Hits and Locks to the cache, which may reject or decline.
 	Stats() Stats
 	// Close frees the session's locks, and reports invalidations that are now lost.
 	Close() error
@@ -79,6 +80,8 @@ type Exchange interface {
 	Next(idle func()) []Answer
 	// Reject makes a Found key undecided again, passing over that value.
 	Reject(Answer)
+	// Decline frees the locks of Granted keys, and makes them undecided again.
+	Decline([]Answer)
 	// Settle frees the locks of Granted keys, and sets each result's Stored and Void.
 	Settle([]Result)
 	// End frees any locks that are left, as those of a failed load.
