@@ -3,7 +3,6 @@ package sim
 import (
 	"errors"
 	"math"
-	"math/rand/v2"
 	"time"
 )
 
@@ -19,7 +18,7 @@ var (
 type origin struct {
 	keys             *population
 	sigma            float64
-	random           *rand.Rand
+	luck             luck
 	pool             int
 	busyUntil        agenda // one for each connection that has been used
 	downFrom, downTo time.Duration
@@ -28,7 +27,7 @@ type origin struct {
 func newOrigin(w *Workload, keys *population, seed uint64) origin {
 	at := func(share float64) time.Duration { return w.Warmup + time.Duration(share*float64(w.Duration)) }
 	return origin{
-		keys: keys, sigma: w.LoadSigma, random: loadTimeStream.random(seed), pool: w.Pool,
+		keys: keys, sigma: w.LoadSigma, luck: newLuck(w.Keys, seed), pool: w.Pool,
 		downFrom: at(w.Outage.From), downTo: at(w.Outage.To),
 	}
 }
@@ -38,7 +37,7 @@ func (o *origin) serviceTime(r read) time.Duration {
 	if r.LoadMicros > 0 {
 		return time.Duration(r.LoadMicros) * time.Microsecond
 	}
-	return nanoseconds(float64(o.keys.median(r.Key)) * math.Exp(o.sigma*o.random.NormFloat64()))
+	return nanoseconds(float64(o.keys.median(r.Key)) * math.Exp(o.sigma*o.luck.next(r.Key)))
 }
 
 // serve returns when and how a load that arrives now will end. Later loads

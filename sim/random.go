@@ -15,7 +15,30 @@ const (
 	sampleStream
 )
 
+// golden scatters small numbers over a generator's state.
+const golden = 0x9e3779b97f4a7c15
+
 func (s stream) random(seed uint64) *rand.Rand {
-	const golden = 0x9e3779b97f4a7c15 // scatters small seeds over the generator's state
 	return rand.New(rand.NewPCG((seed+1)*golden, uint64(s)*golden))
+}
+
+// luck draws how slow each load is. The nth load of a key gets the same draw under
+// every policy, or a comparison would turn on who met the rare slow load of a hot key.
+type luck struct {
+	seed   uint64
+	loads  []uint32 // so far, by key
+	source *rand.PCG
+	random *rand.Rand
+}
+
+func newLuck(keys int, seed uint64) luck {
+	source := new(rand.PCG)
+	return luck{loadTimeStream.random(seed).Uint64(), make([]uint32, keys), source, rand.New(source)}
+}
+
+// next returns a standard normal number.
+func (l *luck) next(k key) float64 {
+	l.loads[k]++
+	l.source.Seed(l.seed+uint64(k)*golden, l.seed+(uint64(k)<<32|uint64(l.loads[k]))*golden)
+	return l.random.NormFloat64()
 }

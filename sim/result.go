@@ -22,6 +22,10 @@ type Result struct {
 	Series      Series
 	Stampedes   Stampedes
 	Gaps        Gaps
+
+	// spent is the loads whose lives were used up in the counted time. It is
+	// meaningful only with coalescing.
+	spent float64
 }
 
 // WaitedShare returns the share of reads that waited, from 0 to 1.

@@ -46,8 +46,11 @@ type Tuning struct {
 // Point is one policy, over all seeds.
 type Point struct {
 	Policy
-	Waited      Estimate // the share of reads that waited, from 0 to 1
-	ExtraLoad   Estimate // origin loads over the baseline's on the same seed, less 1
+	Waited Estimate // the share of reads that waited, from 0 to 1
+	// ExtraLoad is origin loads over the baseline's on the same seed, less 1. With
+	// made-up traffic, a load at either end of the run counts for the part of its
+	// life that falls inside: over a few lives, whole loads would hide the cost.
+	ExtraLoad   Estimate
 	Loads       Estimate
 	PeakLoads   Estimate // per PeakWindow
 	GapSeconds  Estimate // how long before expiry refreshes began, on average
@@ -90,9 +93,9 @@ func Sweep(ctx context.Context, cfg SweepConfig) (*Tuning, error) {
 		return nil, err
 	}
 
-	t := &Tuning{Workload: w, Seed: cfg.Seed, Seeds: count, Input: w.input(trials[0].reads), Baseline: newPoint(trials, 0)}
+	t := &Tuning{Workload: w, Seed: cfg.Seed, Seeds: count, Input: w.input(trials[0].reads), Baseline: newPoint(&w, trials, 0)}
 	for i := 1; i < len(policies); i++ {
-		t.Points = append(t.Points, newPoint(trials, i))
+		t.Points = append(t.Points, newPoint(&w, trials, i))
 	}
 	t.Recommendation, t.AtRisk = t.Recommend(cfg.Goal), keysAtRisk(&w, keys, keysListed)
 	return t, nil
@@ -115,7 +118,13 @@ func (cfg *SweepConfig) policies() []Policy {
 	return policies
 }
 
-func newPoint(trials []trial, policy int) Point {
+func newPoint(w *Workload, trials []trial, policy int) Point {
+	extraLoad := func(r, baseline *Result) float64 {
+		if w.Log != nil {
+			return float64(r.Loads-baseline.Loads) / float64(max(1, baseline.Loads))
+		}
+		return (r.spent - baseline.spent) / max(1, baseline.spent)
+	}
 	over := func(floor float64, measure func(r, baseline *Result) float64) Estimate {
 		samples := make([]float64, len(trials))
 		for i, t := range trials {
@@ -126,7 +135,7 @@ func newPoint(trials []trial, policy int) Point {
 	p := Point{
 		Policy:     trials[0].results[policy].Policy,
 		Waited:     over(0, func(r, _ *Result) float64 { return r.WaitedShare() }),
-		ExtraLoad:  over(-1, func(r, base *Result) float64 { return float64(r.Loads-base.Loads) / float64(max(1, base.Loads)) }),
+		ExtraLoad:  over(-1, extraLoad),
 		Loads:      over(0, func(r, _ *Result) float64 { return float64(r.Loads) }),
 		PeakLoads:  over(0, func(r, _ *Result) float64 { return float64(r.PeakLoads) }),
 		GapSeconds: over(0, func(r, _ *Result) float64 { return r.Gaps.Mean.Seconds() }),

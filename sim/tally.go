@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/xfetch/xfetch/clock"
 )
 
 const (
@@ -15,9 +17,9 @@ const (
 
 // tally counts what happens in a world. An event counts if it began after the warm-up.
 type tally struct {
-	from   time.Duration
-	result Result
-	waits  waitHistogram
+	from, to, ttl time.Duration
+	result        Result
+	waits         waitHistogram
 
 	window, loadsInWindow int64 // the latest PeakWindow with a load
 
@@ -32,6 +34,8 @@ func newTally(w *Workload, p Policy, seed uint64) *tally {
 	points := ceilDiv(w.Duration, step)
 	return &tally{
 		from:          w.Warmup,
+		to:            w.end(),
+		ttl:           w.TTL,
 		result:        Result{Policy: p, Series: Series{Step: step, Loads: make([]int, points), Peaks: make([]int, points)}},
 		stampedes:     map[key]int{},
 		stampedeSizes: map[int]int64{},
@@ -79,10 +83,23 @@ func (t *tally) countLoad(at time.Duration) {
 	}
 	t.loadsInWindow++
 	t.result.Loads++
+	t.result.spent++
 	series := &t.result.Series
 	i := min(at/series.Step, time.Duration(len(series.Loads)-1)) // the tier may delay a load past the end
 	series.Loads[i]++
 	series.Peaks[i] = max(series.Peaks[i], int(t.loadsInWindow))
+}
+
+// countLife notes that a load, begun at a time, moved a key's expiry. Life that
+// is in stock when counting starts is spent after it, and what is left at the end is not.
+func (t *tally) countLife(began time.Duration, oldExpiry, newExpiry clock.Instant) {
+	addedAfter := func(edge time.Duration) float64 {
+		if began >= edge {
+			return 0
+		}
+		return float64(max(newExpiry, clock.Instant(edge))-max(oldExpiry, clock.Instant(edge))) / float64(t.ttl)
+	}
+	t.result.spent += addedAfter(t.from) - addedAfter(t.to)
 }
 
 // endStampede is called when the load that leads one ends.

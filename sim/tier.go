@@ -57,6 +57,7 @@ func (t *tier) ask(l *load) {
 
 func (t *tier) publish(l *load, out outcome) {
 	if a := t.world.finish(l, out); a.Loaded {
+		t.world.tally.countLife(l.trigger.At, t.values[l.Key].expiry, a.Entry.Expiry)
 		t.values[l.Key] = sharedValue{a.Entry.Born, a.Entry.Expiry, a.Entry.Delta()}
 	}
 	for _, waiter := range t.locks[l.Key] {

@@ -37,7 +37,11 @@ func runTrials(ctx context.Context, w *Workload, keys *population, policies []Po
 				}
 				var worlds []*world
 				for i := group; i < len(policies); i += groups {
-					worlds = append(worlds, newWorld(w, keys, policies[i], seed))
+					world := newWorld(w, keys, policies[i], seed)
+					if w.Preload {
+						world.preload(jobCtx, w.Keys)
+					}
+					worlds = append(worlds, world)
 				}
 				for batch := range batches(w, keys, seed) {
 					if err := playAll(jobCtx, worlds, batch); err != nil {

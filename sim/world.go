@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -73,18 +74,25 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 	if w.Tier != NoTier {
 		s.tier = newTier(s, w.Tier == LockedTier && s.coalesces)
 	}
-	if w.Preload {
-		s.preload(w.Keys)
-	}
 	return s
 }
 
 // preload stores every key as if its load had just ended.
-func (s *world) preload(keys int) {
-	for k := range key(keys) {
+func (s *world) preload(ctx context.Context, keys int) {
+	for k := key(0); k < key(keys) && ctx.Err() == nil; k++ {
 		out := outcome{Took: min(loadTimeout, s.origin.serviceTime(read{Key: k}))}
-		for _, in := range s.instances {
-			in.Finish(in.BeginReload(k, 0).Flight, &out, 0)
+		for i, in := range s.instances {
+			a := in.BeginReload(k, 0)
+			in.Finish(a.Flight, &out, 0)
+			e := in.Collect(a).Entry
+			if s.tier == nil || i == 0 {
+				s.tally.countLife(-1, 0, e.Expiry)
+			}
+			if s.tier != nil {
+				// The other instances take the first one's value from the tier.
+				s.tier.values[k] = sharedValue{e.Born, e.Expiry, e.Delta()}
+				out.Expiry, out.OwnExpiry = e.Expiry, true
+			}
 		}
 	}
 }
@@ -147,7 +155,17 @@ func (s *world) begin(l *load) {
 		s.tier.begin(l)
 		return
 	}
-	s.callOrigin(l, func(l *load, out outcome) { s.finish(l, out) })
+	s.callOrigin(l, s.store)
+}
+
+func (s *world) store(l *load, out outcome) {
+	if a := s.finish(l, out); a.Loaded {
+		var oldExpiry clock.Instant
+		if l.Old != nil {
+			oldExpiry = l.Old.Expiry
+		}
+		s.tally.countLife(l.trigger.At, oldExpiry, a.Entry.Expiry)
+	}
 }
 
 // callOrigin calls done when the origin has answered.
