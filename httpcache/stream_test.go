@@ -53,9 +53,10 @@ func TestFirstClientLeaves(t *testing.T) {
 }
 
 func TestDeadlineAnswersAtOnceAndServeHTTPOutlastsTheRouter(t *testing.T) {
-	held := newGate()
+	entered, held := newGate(), newGate()
 	var returned atomic.Bool
 	g := newRig(t, aroundRouter, Options{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		entered.open()
 		held.wait(r)
 		respond(w, fmt.Sprint("recycled: ", returned.Load()), cc, minute)
 	}), func(next http.Handler) http.Handler {
@@ -63,7 +64,7 @@ func TestDeadlineAnswersAtOnceAndServeHTTPOutlastsTheRouter(t *testing.T) {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			if r.Header.Get("X-Hurry") != "" {
-				time.AfterFunc(200*time.Millisecond, cancel)
+				go func() { entered.wait(r); cancel() }()
 			}
 			next.ServeHTTP(w, r.WithContext(ctx))
 			returned.Store(true)

@@ -9,15 +9,23 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/xfetch/xfetch/httpcache"
 	"github.com/xfetch/xfetch/redistier"
 )
 
-// heapFloor is memory that is allocated and never touched. Without it, while the
-// cache is small, net/http's garbage sets off dozens of collections a second.
-const heapFloor = 32 << 20
+const (
+	// Bodies hold no pointers, so a collection is cheap, and need not wait for
+	// garbage as large as the cache.
+	gcPercent = 50
+	// heapFloor is allocated and never touched. Without it, while the cache is
+	// small, net/http's garbage sets off dozens of collections a second.
+	heapFloor = 64 << 20
+)
 
 type proxyCmd struct {
 	Origin       originURL        `required:"" env:"XFETCH_ORIGIN" placeholder:"URL" help:"The server to cache, such as http://127.0.0.1:3000."`
@@ -75,8 +83,10 @@ func (c *proxyCmd) Validate() error {
 // Run serves until ctx ends.
 func (c *proxyCmd) Run(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 		defer runtime.KeepAlive(make([]byte, heapFloor))
 	}
+	logging.Disable() // go-redis prints every failed dial; the tier reports an outage once in a while
 	return c.serve(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 }
 

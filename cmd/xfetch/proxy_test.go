@@ -184,14 +184,10 @@ func TestProxyLeavesAnUntypedBodyUntyped(t *testing.T) {
 }
 
 func TestProxyReportsTheOriginsFailure(t *testing.T) {
-	p := startProxy(t, startOrigin(t, func(_ http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/broken" {
-			panic(http.ErrAbortHandler)
-		}
-		<-r.Context().Done()
-	}), "--origin-timeout=300ms")
-	for path, want := range map[string]int{"/broken": http.StatusBadGateway, "/slow": http.StatusGatewayTimeout} {
-		resp, _ := p.send("GET", p.listen+path)
+	broken := startProxy(t, startOrigin(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	silent := startProxy(t, startOrigin(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), "--origin-timeout=50ms")
+	for p, want := range map[*runningProxy]int{broken: http.StatusBadGateway, silent: http.StatusGatewayTimeout} {
+		resp, _ := p.send("GET", p.listen)
 		assert.Equal(t, want, resp.StatusCode)
 	}
 }
