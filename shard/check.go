@@ -46,9 +46,8 @@ func (t *Table[K, V]) Check() error {
 	expect(entries == t.Len() && int64(entries) <= t.entries.limit, "%d entries, but the table counts %d", entries, t.Len())
 	expect(bytes == t.Bytes() && bytes <= t.bytes.limit, "%d bytes, but the table counts %d", bytes, t.Bytes())
 
-	for i := range t.index.arrays {
+	for i, buckets := range t.index.arrays.Load() {
 		held := 0
-		buckets := *t.index.arrays[i].Load()
 		for b := range buckets {
 			used := 0
 			for slot := range bucketSlots {

@@ -14,24 +14,27 @@ import (
 // This is nearly all of a cache hit. It is one function, with helpers small enough
 // to be inlined, because each further call would add a twentieth to its time.
 func (t *Table[K, V]) Hit(key K) *entry.Entry[K, V] {
-	// Nearly every key is the first match in its first bucket.
 	hash := maphash.Comparable(t.index.seed, key)
 	b := t.index.home(hash)
-	var e *entry.Entry[K, V]
-	if m := matching(b.tags.Load(), hash); m != 0 {
-		e = b.slots[firstSlot(m)].Load()
-	}
-	if e == nil || e.Key != key {
-		if e = t.index.get(key); e == nil {
-			return nil
-		}
-	}
+	matches := matching(b.tags.Load(), hash)
 
+	// The time is taken here, while the bucket is on its way from memory.
 	var ceiling clock.Instant
 	if t.watch.HasCeiling() {
 		ceiling = t.watch.Ceiling()
 	} else {
 		ceiling = t.watch.Renew()
+	}
+
+	// Nearly every key is the first match in its first bucket.
+	var e *entry.Entry[K, V]
+	if matches != 0 {
+		e = b.slots[firstSlot(matches)].Load()
+	}
+	if e == nil || e.Key != key {
+		if e = t.index.search(hash, key); e == nil {
+			return nil
+		}
 	}
 	if !e.Settled(ceiling) || e.NotFound() {
 		return nil

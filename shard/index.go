@@ -31,9 +31,13 @@ const (
 // collide.
 type index[K comparable, V any] struct {
 	seed    maphash.Seed
-	arrays  [1 << segmentBits]atomic.Pointer[[]bucket[K, V]]
+	arrays  atomic.Pointer[directory[K, V]]
 	writers [1 << segmentBits]segmentWriter
 }
+
+// directory holds each segment's array, and is copied when one is replaced. A
+// pointer for each segment would put one more load between a hash and its bucket.
+type directory[K comparable, V any] [1 << segmentBits][]bucket[K, V]
 
 type segmentWriter struct {
 	_     [cacheLine - 16]byte
@@ -62,23 +66,26 @@ func firstSlot(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
 
 // reset empties the index, or readies a new one.
 func (x *index[K, V]) reset() {
-	for i := range x.arrays {
+	empty := new(directory[K, V])
+	for i := range x.writers {
 		x.writers[i].mu.Lock()
 		x.writers[i].count = 0
-		x.arrays[i].Store(new(make([]bucket[K, V], 1)))
+		empty[i] = make([]bucket[K, V], 1)
+	}
+	x.arrays.Store(empty)
+	for i := range x.writers {
 		x.writers[i].mu.Unlock()
 	}
 }
 
 // home returns the first bucket in which a hash is looked for.
 func (x *index[K, V]) home(hash uint64) *bucket[K, V] {
-	buckets := *x.arrays[segmentOf(hash)].Load()
+	buckets := x.arrays.Load()[segmentOf(hash)]
 	return &buckets[hash&uint64(len(buckets)-1)]
 }
 
-func (x *index[K, V]) get(key K) *entry.Entry[K, V] {
-	hash := maphash.Comparable(x.seed, key)
-	buckets := *x.arrays[segmentOf(hash)].Load()
+func (x *index[K, V]) search(hash uint64, key K) *entry.Entry[K, V] {
+	buckets := x.arrays.Load()[segmentOf(hash)]
 	mask := uint64(len(buckets) - 1)
 	for step := uint64(0); step <= mask; step++ {
 		b := &buckets[(hash+step)&mask]
@@ -99,19 +106,20 @@ func (x *index[K, V]) get(key K) *entry.Entry[K, V] {
 // nil; to remove, next is.
 func (x *index[K, V]) swap(key K, old, next *entry.Entry[K, V]) {
 	hash := maphash.Comparable(x.seed, key)
-	array, w := &x.arrays[segmentOf(hash)], &x.writers[segmentOf(hash)]
+	segment := segmentOf(hash)
+	w := &x.writers[segment]
 	w.mu.Lock()
-	buckets := *array.Load()
+	buckets := x.arrays.Load()[segment]
 	switch {
 	case old == nil:
 		place(buckets, hash, next)
 		if w.count++; w.count > len(buckets)*growAbove {
-			array.Store(x.rehash(buckets, len(buckets)*2))
+			x.resize(segment, len(buckets)*2)
 		}
 	case next == nil:
 		displace(buckets, hash, old, nil)
 		if w.count--; w.count < len(buckets)/2 {
-			array.Store(x.rehash(buckets, len(buckets)/2))
+			x.resize(segment, len(buckets)/2)
 		}
 	default:
 		displace(buckets, hash, old, next)
@@ -122,24 +130,31 @@ func (x *index[K, V]) swap(key K, old, next *entry.Entry[K, V]) {
 // reserve makes room for n entries in all.
 func (x *index[K, V]) reserve(n int) {
 	size := 1 << bits.Len(uint(n>>segmentBits/growAbove))
-	for i := range x.arrays {
+	for i := range uint64(len(x.writers)) {
 		x.writers[i].mu.Lock()
-		if buckets := *x.arrays[i].Load(); len(buckets) < size {
-			x.arrays[i].Store(x.rehash(buckets, size))
+		if len(x.arrays.Load()[i]) < size {
+			x.resize(i, size)
 		}
 		x.writers[i].mu.Unlock()
 	}
 }
 
-func (x *index[K, V]) rehash(old []bucket[K, V], size int) *[]bucket[K, V] {
-	buckets := make([]bucket[K, V], size)
+// resize needs the segment's lock.
+func (x *index[K, V]) resize(segment uint64, size int) {
+	old, buckets := x.arrays.Load()[segment], make([]bucket[K, V], size)
 	for i := range old {
 		for m := old[i].tags.Load() & tagHighBits; m != 0; m &= m - 1 {
 			e := old[i].slots[firstSlot(m)].Load()
 			place(buckets, maphash.Comparable(x.seed, e.Key), e)
 		}
 	}
-	return &buckets
+	for {
+		current := x.arrays.Load()
+		next := *current
+		if next[segment] = buckets; x.arrays.CompareAndSwap(current, &next) {
+			return
+		}
+	}
 }
 
 func place[K comparable, V any](buckets []bucket[K, V], hash uint64, e *entry.Entry[K, V]) {

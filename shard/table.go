@@ -78,7 +78,9 @@ func orUnbounded(limit int64) int64 {
 }
 
 // Get returns the key's entry, expired or not, or nil.
-func (t *Table[K, V]) Get(key K) *entry.Entry[K, V] { return t.index.get(key) }
+func (t *Table[K, V]) Get(key K) *entry.Entry[K, V] {
+	return t.index.search(maphash.Comparable(t.index.seed, key), key)
+}
 
 // Reserve readies the table for n more entries, so that it need not grow by steps.
 func (t *Table[K, V]) Reserve(n int) { t.index.reserve(t.Len() + n) }
