@@ -41,7 +41,7 @@ func (r *rig) hits(ctx context.Context) error {
 
 	warmed := r.origin.requests.Load()
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "body\tserver\thits/s (median)\tslowest turn\tfastest turn\tof bare")
+	fmt.Fprintln(table, "body\tserver\thits/s (median)\tslowest turn\tfastest turn\tof bare\tof Varnish")
 	for _, path := range paths {
 		rates := make([][]float64, len(contenders))
 		for round := range *rounds {
@@ -55,8 +55,8 @@ func (r *rig) hits(ctx context.Context) error {
 			}
 		}
 		for i, c := range contenders {
-			fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.0f%%\n", path[1:], c.name,
-				median(rates[i]), slices.Min(rates[i]), slices.Max(rates[i]), 100*median(rates[i])/median(rates[0]))
+			fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.2f\t%.2f\n", path[1:], c.name,
+				median(rates[i]), slices.Min(rates[i]), slices.Max(rates[i]), ratio(rates[i], rates[0]), ratio(rates[i], rates[len(rates)-1]))
 		}
 	}
 	if missed := r.origin.requests.Load() - warmed; missed > 0 {
@@ -66,6 +66,15 @@ func (r *rig) hits(ctx context.Context) error {
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// ratio compares two servers round by round, and returns the median.
+func ratio(a, b []float64) float64 {
+	ratios := make([]float64, len(a))
+	for round := range a {
+		ratios[round] = a[round] / b[round]
+	}
+	return median(ratios)
+}
 
 // expiry measures one hot URL as it expires again and again. Each peer runs
 // twice: set to make clients wait, and set to give them stale responses.
