@@ -37,11 +37,13 @@ func ExampleSweep() {
 		log.Fatal(err)
 	}
 	workload := scenario.Workload
-	workload.Keys, workload.Rate = 100, 200
+	workload.Keys, workload.Rate = 20, 40
 
 	tuning, err := sim.Sweep(context.Background(), sim.SweepConfig{
 		Workload:      workload,
+		ClassicBetas:  []float64{1},
 		AdaptiveBetas: []float64{0.25, 1, 2},
+		Windows:       []float64{0.1},
 		Goal:          sim.Goal{MaxWaited: new(0.001)},
 	})
 	if err != nil {

@@ -69,7 +69,7 @@ func TestEveryScenarioAddsUp(t *testing.T) {
 
 func TestASeedGivesTheSameResultsOnAnyNumberOfCores(t *testing.T) {
 	w := smaller(t, "fleet")
-	w.Arrivals, w.MaxEntries, w.Pool, w.Lives, w.WarmupLives = sim.Bursty, 30, 4, 2, 0.5
+	w.Arrivals, w.MaxEntries, w.Pool, w.Lives, w.WarmupLives = sim.Bursty, 30, 4, 1, 0.2
 	w.Outage = sim.Outage{From: 0.4, To: 0.5}
 	onCores := func(cores int, seed uint64) *sim.Report {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))

@@ -9,9 +9,8 @@ const (
 	gapBins    = 40
 	gapsBinned = 0.995 // a long tail would squeeze the rest into a few bins
 
-	// The theory averages over this many keys and load times at most.
-	theoryKeys      = 2000
-	theoryLoadTimes = 32
+	singleKeys      = 200 // the most popular, which the theory takes one by one
+	theoryLoadTimes = 32  // that it averages over
 )
 
 // Prediction holds the closed forms of XFetch without coalescing.
@@ -62,13 +61,14 @@ func gapTheory(w *Workload, keys *population, p Policy) gapCurve {
 	}
 	return func(gap float64) (sum float64) {
 		// Popular keys differ most, so they are taken singly and the rest in growing groups.
-		for k, group := 0, 1; k < w.Keys; k += group {
-			group = min(1+k/(theoryKeys/10), w.Keys-k)
+		for k := 0; k < w.Keys; {
+			group := min(1+k/singleKeys, w.Keys-k)
 			rate, median := keys.rates[k]*share, keys.median(key(k)).Seconds()
 			lives := float64(group) / (ttl + 1/rate)
 			for _, factor := range factors {
 				sum -= lives * math.Expm1(-firingReads(rate, max(1e-9, median*factor), gap))
 			}
+			k += group
 		}
 		return sum
 	}
