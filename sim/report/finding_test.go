@@ -15,7 +15,7 @@ func TestRunFindingFollowsTheResults(t *testing.T) {
 	result := func(s sim.Strategy, waited, loads int64, peak int) sim.Result {
 		return sim.Result{Policy: sim.Policy{Strategy: s}, Requests: 10_000, Waited: waited, Loads: loads, PeakLoads: peak}
 	}
-	stale, failing := result(sim.SWR, 0, 100, 10), result(sim.Adaptive, 100, 100, 50)
+	stale, failing := result(sim.SWR, 0, 100, 30), result(sim.Adaptive, 100, 100, 50)
 	stale.Stale, failing.Errors = 700, 40
 
 	for name, c := range map[string]struct {
@@ -34,10 +34,10 @@ func TestRunFindingFollowsTheResults(t *testing.T) {
 		"fails instead of waiting": {[]sim.Result{failing},
 			"With adaptive, 100 of 10,000 reads waited, against 1,000 with singleflight (10 times fewer); 40 got an error, against none. " +
 				"The origin's peak stayed at 50 loads per 100 ms, with as many loads in all."},
-		"is beaten": {[]sim.Result{result(sim.Jitter, 900, 100, 2), stale, result(sim.Classic, 20, 100, 5), result(sim.Adaptive, 20, 125, 5)},
+		"is beaten": {[]sim.Result{result(sim.Jitter, 900, 100, 2), stale, result(sim.Classic, 18, 100, 9), result(sim.Adaptive, 20, 125, 9)},
 			"With adaptive, 20 of 10,000 reads waited, against 1,000 with singleflight (50 times fewer). " +
-				"The origin's peak fell from 50 to 5 loads per 100 ms, with 25% more loads in all. " +
-				"On waits, adaptive was beaten by swr (none waited; 20% fewer loads, but 700 stale answers and a peak of 10). " +
+				"The origin's peak fell from 50 to 9 loads per 100 ms, with 25% more loads in all. " +
+				"On waits, adaptive was beaten by swr (none waited; 20% fewer loads, but 700 stale answers and a peak of 30). " +
 				"About as few waited with classic (20% fewer loads). The lowest peak was 2, with jitter, where 900 reads waited."},
 	} {
 		run := &sim.Report{Workload: smallCliff(), Results: append([]sim.Result{result(sim.Singleflight, 1000, 100, 50)}, c.others...)}
@@ -64,15 +64,21 @@ func TestSweepFindingFollowsTheResults(t *testing.T) {
 	}
 	assert.Regexp(t, `^Use adaptive β=1: .* fewest waits for at most 15% more loads\. With it, 0\.1% of reads wait, against 1% .* \+10\.0%`,
 		finding(sim.Goal{}, 0.002, 0.1))
-	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.1), "No fixed window that was tried has as few waits")
-	assert.Contains(t, finding(sim.Goal{}, 0.001, 0.2), "costs more")
-	assert.Contains(t, finding(sim.Goal{}, 0.001, 0.2), "only 2.5 times the TTL")
+	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.05), "has fewer loads, but more waits")
+	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.2), "does no better on either")
+	assert.Contains(t, finding(sim.Goal{}, 0.0005, 0.2), "has fewer waits, but more loads")
+	assert.Contains(t, finding(sim.Goal{}, 0.0005, 0.05), "but a peak of 100 against 10")
 	assert.Contains(t, finding(sim.Goal{}, 0.0005, 0.05), "A fixed window does at least as well")
 	assert.Regexp(t, `^No setting .*at most 0\.01% of reads waiting\. The nearest is adaptive β=1\..*A fixed window would meet it`,
 		finding(sim.Goal{MaxWaited: new(0.0001)}, 0, 0.3))
 	assert.Regexp(t, `^Use classic β=1.*adaptive β=1 also meets the goal, with 10 loads per 100 ms instead of 80`,
 		finding(sim.Goal{MaxWaited: new(0.005)}, 0, 0.3))
 	assert.Contains(t, finding(sim.Goal{MaxWaited: new(0.02)}, 0, 0.3), "Use no early refresh")
+}
+
+func TestSweepOfAShortLogSaysSo(t *testing.T) {
+	assert.Contains(t, sweepContent{Tuning: sweep(t, sim.Replay(logOf("/")), 2)}.finding(),
+		"The replay covers only 4 times the TTL, so the extra load is rough.")
 }
 
 func TestCaveats(t *testing.T) {

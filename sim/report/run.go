@@ -24,7 +24,7 @@ var meanings = map[sim.Strategy]string{
 	sim.RefreshAhead: "singleflight that refreshes in a fixed window before expiry",
 	sim.XFetchPaper:  "XFetch as published: no shared loads, and the reader waits",
 	sim.Classic:      "XFetch with shared loads, in the background",
-	sim.Adaptive:     "classic, with a lead from each key's read rate (the default)",
+	sim.Adaptive:     "classic, with a lead from how each key is read and loaded (the default)",
 }
 
 func (c runContent) description() string {
@@ -64,11 +64,11 @@ var (
 	p999Column = waitColumn("p99.9", func(p sim.Percentiles) time.Duration { return p.P999 })
 
 	stampedeColumn = resultColumn{"mean\nstampede", func(r sim.Result) string { return ifAny(r.Stampedes.Count, number(r.Stampedes.Mean)) }}
-	gapColumn      = resultColumn{"early\nby", func(r sim.Result) string { return ifAny(r.Gaps.Count, duration(r.Gaps.Mean)) }}
+	gapColumn      = resultColumn{"early\nby", func(r sim.Result) string { return ifAny(r.Gaps.Count, briefDuration(r.Gaps.Mean)) }}
 )
 
 func waitColumn(name string, pick func(sim.Percentiles) time.Duration) resultColumn {
-	return resultColumn{"wait\n" + name, func(r sim.Result) string { return ifAny(r.Waited, duration(pick(r.Wait))) }}
+	return resultColumn{"wait\n" + name, func(r sim.Result) string { return ifAny(r.Waited, briefDuration(pick(r.Wait))) }}
 }
 
 func ifAny(samples int64, figure string) string {

@@ -44,8 +44,11 @@ func (c runContent) finding() []string {
 	return slices.Concat(sentences, c.rivals(), caveats(&c.Workload))
 }
 
+// handful is a count that chance alone moves from one seed to the next.
+const handful = 5
+
 // clearlyFewer passes over differences that another seed could reverse.
-func clearlyFewer(n, than int64) bool { return float64(n) < 0.98*float64(than) }
+func clearlyFewer[N int | int64](n, than N) bool { return than-n > max(handful, than/50) }
 
 // compareReaders has the errors too, since a read that fails at once does not wait.
 func compareReaders(s, base *sim.Result) string {
@@ -54,7 +57,7 @@ func compareReaders(s, base *sim.Result) string {
 	switch {
 	case !clearlyFewer(s.Waited, base.Waited) && !clearlyFewer(base.Waited, s.Waited):
 		text += " (no real difference)"
-	case s.Waited > 0 && base.Waited > 0:
+	case min(s.Waited, base.Waited) > handful:
 		text += " (" + relative(float64(s.Waited), float64(base.Waited)) + ")"
 	}
 	if s.Errors+base.Errors > 0 {
@@ -101,7 +104,7 @@ func (c runContent) rivals() []string {
 	if len(cheaper) > 0 {
 		sentences = append(sentences, fmt.Sprintf("About as few waited with %s.", list(cheaper)))
 	}
-	if flattest.PeakLoads < min(s.PeakLoads, base.PeakLoads) {
+	if clearlyFewer(flattest.PeakLoads, min(s.PeakLoads, base.PeakLoads)) {
 		sentences = append(sentences, fmt.Sprintf("The lowest peak was %s, with %s, where %s waited.",
 			count(flattest.PeakLoads), flattest.Strategy, counted(flattest.Waited, "read")))
 	}
@@ -118,7 +121,7 @@ func price(r, s *sim.Result) string {
 	if r.Errors > s.Errors {
 		drawbacks = append(drawbacks, counted(r.Errors, "error"))
 	}
-	if r.PeakLoads >= 2*s.PeakLoads && r.PeakLoads > 0 {
+	if r.PeakLoads > notablePeak*s.PeakLoads {
 		drawbacks = append(drawbacks, "a peak of "+count(r.PeakLoads))
 	}
 	if len(drawbacks) > 0 {

@@ -8,6 +8,9 @@ import (
 	"github.com/xfetch/xfetch/sim"
 )
 
+// notablePeak is how many times higher a peak must be to be worth a word.
+const notablePeak = 2
+
 // finding states the recommendation in sentences, the main one first.
 func (c sweepContent) finding() []string {
 	rec := c.Recommendation
@@ -32,9 +35,9 @@ func (c sweepContent) finding() []string {
 	if rec.Met && !rec.Sure && c.Seeds > 1 {
 		sentences = append(sentences, "Its confidence interval reaches past the goal; more --seeds would narrow it.")
 	}
-	// A busy key loads a whole number of times, so one more is a tenth in ten lives.
-	if lives := float64(c.Workload.Duration) / float64(c.Workload.TTL); lives >= 1 && lives < 9.5 {
-		sentences = append(sentences, fmt.Sprintf("The run covers only %s times the TTL, so the extra load is rough.", rounded(lives, 2)))
+	// A replay counts whole loads, so one more of a busy key is a tenth in ten lives.
+	if lives := float64(c.Workload.Duration) / float64(c.Workload.TTL); c.Workload.Log != nil && lives >= 1 && lives < 9.5 {
+		sentences = append(sentences, fmt.Sprintf("The replay covers only %s times the TTL, so the extra load is rough.", rounded(lives, 2)))
 	}
 	return slices.Concat(sentences, c.flatterPeak(), c.againstWindows(), caveats(&c.Workload))
 }
@@ -56,7 +59,6 @@ func meets(p sim.Point, g sim.Goal) bool {
 
 // flatterPeak warns of a cliff, which a goal of waits and total load does not see.
 func (c sweepContent) flatterPeak() []string {
-	const notable = 2
 	best := c.Recommendation.Point
 	flattest := best
 	for _, p := range slices.Concat(c.Curve(sim.Adaptive), c.Curve(sim.Classic)) {
@@ -64,7 +66,7 @@ func (c sweepContent) flatterPeak() []string {
 			flattest = p
 		}
 	}
-	if best.PeakLoads.Mean <= notable*flattest.PeakLoads.Mean {
+	if best.PeakLoads.Mean <= notablePeak*flattest.PeakLoads.Mean {
 		return nil
 	}
 	return []string{fmt.Sprintf("If the origin's peak matters, %s also meets the goal, with %s loads per 100 ms instead of %s.",
@@ -79,6 +81,9 @@ func (c sweepContent) againstWindows() []string {
 	}
 	state := func(format string, p sim.Point) []string {
 		figures := fmt.Sprintf("%s: %s wait, at %s loads", p.Label(), percent(p.Waited.Mean), signedPercent(p.ExtraLoad.Mean))
+		if peak, ours := p.PeakLoads.Mean, rec.Point.PeakLoads.Mean; peak > notablePeak*ours {
+			figures += fmt.Sprintf(", but a peak of %s against %s", rounded(peak, 2), rounded(ours, 2))
+		}
 		return []string{fmt.Sprintf(format, figures)}
 	}
 	slices.SortStableFunc(windows, func(a, b sim.Point) int { return cmp.Compare(a.ExtraLoad.Mean, b.ExtraLoad.Mean) })
@@ -88,13 +93,16 @@ func (c sweepContent) againstWindows() []string {
 	if rec.Point.Policy == c.Baseline.Policy {
 		return nil
 	}
-	i := slices.IndexFunc(windows, func(p sim.Point) bool { return p.Waited.Mean <= rec.Point.Waited.Mean })
-	switch {
-	case i < 0:
-		fewest := slices.MinFunc(windows, func(a, b sim.Point) int { return cmp.Compare(a.Waited.Mean, b.Waited.Mean) })
-		return state("No fixed window that was tried has as few waits (the best is %s).", fewest)
-	case windows[i].ExtraLoad.Mean <= rec.Point.ExtraLoad.Mean:
-		return state("A fixed window does at least as well on both (%s).", windows[i])
+	waited, extra := rec.Point.Waited.Mean, rec.Point.ExtraLoad.Mean
+	if i := slices.IndexFunc(windows, func(p sim.Point) bool { return p.Waited.Mean <= waited && p.ExtraLoad.Mean <= extra }); i >= 0 {
+		return state("A fixed window does at least as well on waits and loads (%s).", windows[i])
 	}
-	return state("Of the fixed windows tried, the cheapest with as few waits costs more (%s).", windows[i])
+	switch next := slices.IndexFunc(windows, func(p sim.Point) bool { return p.ExtraLoad.Mean >= extra }); {
+	case next < 0:
+		return state("The costliest fixed window has fewer loads, but more waits (%s).", windows[len(windows)-1])
+	case windows[next].Waited.Mean < waited:
+		return state("The next fixed window up in cost has fewer waits, but more loads (%s).", windows[next])
+	default:
+		return state("The next fixed window up in cost does no better on either (%s).", windows[next])
+	}
 }

@@ -65,8 +65,14 @@ func signedPercent(change float64) string {
 
 func duration(d time.Duration) string { return seconds(d.Seconds()) }
 
-// seconds writes a time in the unit that suits it.
-func seconds(s float64) string {
+// briefDuration is for narrow columns.
+func briefDuration(d time.Duration) string { return roundedSeconds(d.Seconds(), 2) }
+
+func seconds(s float64) string { return roundedSeconds(s, 3) }
+
+// roundedSeconds writes a time in the unit that suits it.
+func roundedSeconds(s float64, digits int) string {
+	number := func(x float64) string { return rounded(x, digits) }
 	switch size := math.Abs(s); {
 	case size == 0:
 		return "0 s"
