@@ -22,14 +22,12 @@ const (
 	maxHolders = 4
 )
 
-var errCorrupt = errors.New("a key of the namespace held something else, and was replaced")
-
 // claim is one key of an exchange. Only the atomic fields are shared.
 type claim struct {
 	tier.Want
 	exchange *exchange
 	index    int
-	token    string
+	token    string // empty if it wants no lock
 
 	decided bool
 	awaited string    // the lock that it waits for, or last did
@@ -124,15 +122,6 @@ func (c *claim) heed(n *notice) (_ tier.Answer, ok bool) {
 	return tier.Answer{}, false
 }
 
-func found(r reading, version string, born, expiry int64, data string) tier.Answer {
-	// If Redis's clock has been set back, the life is still no longer than it was at birth.
-	ahead := max(born-r.now-time.Since(r.sent).Milliseconds()-1, 0)
-	return tier.Answer{
-		Verdict: tier.Found, Version: versionOf(version), Data: []byte(data),
-		Born: r.local(born - ahead), Until: r.local(expiry - ahead),
-	}
-}
-
 func (x *exchange) decide(c *claim, answer tier.Answer) tier.Answer {
 	c.decided, answer.Index = true, c.index
 	return answer
@@ -164,52 +153,16 @@ func (x *exchange) reopen(c *claim) {
 	x.undecided = append(x.undecided, c)
 }
 
-// clearToRead waits until Redis has this node's invalidations of the claims, and
-// reports false if it may not.
-func (s *session) clearToRead(claims []*claim) bool {
-	for _, end := range s.ledger.concerning(claims) {
-		select {
-		case <-end:
-		case <-s.health.whenOffline():
-			return false
-		}
-	}
-	return s.health.online()
-}
-
-// look asks Redis about claims, in one round trip, and answers those that need not wait.
+// look asks Redis about claims, and answers those that need not wait.
 func (x *exchange) look(claims []*claim) (answers []tier.Answer) {
 	if len(claims) == 0 {
 		return nil
 	}
-	if !x.clearToRead(claims) {
-		for _, c := range claims {
-			answers = append(answers, x.bypass(c))
-		}
-		return answers
-	}
-	calls, leaseMillis := make([]*call, len(claims)), x.leaseUntil(x.deadline)
+	sightings := x.lookUp(claims, x.leaseUntil(x.deadline))
 	for i, c := range claims {
-		mode := "first"
-		if c.Seize {
-			mode = "seize"
-		} else if c.awaited != "" {
-			mode = "again"
-		}
-		maxAge := maxLife
-		if !c.BornAfter.IsZero() {
-			maxAge = time.Since(c.BornAfter)
-		}
-		calls[i] = x.keys.step(c.Name, "look", x.types, c.token, leaseMillis, mode, formatVersion(c.Have), maxAge.Milliseconds())
-		calls[i].late = func() { x.leases.orphan(&lease{name: c.Name, lock: c.token}) }
-	}
-	_ = x.pipe.run(calls...) // each call keeps its error
-	for i, c := range claims {
-		seen, err := calls[i].sighting()
-		if err != nil {
-			calls[i].late() // it may have taken the lock all the same
+		if sightings[i].state == "" {
 			answers = append(answers, x.bypass(c))
-		} else if answer, ok := x.interpret(c, seen); ok {
+		} else if answer, ok := x.interpret(c, sightings[i]); ok {
 			answers = append(answers, x.decide(c, answer))
 		}
 	}
@@ -218,9 +171,6 @@ func (x *exchange) look(claims []*claim) (answers []tier.Answer) {
 
 // interpret reports false if the claim must wait.
 func (x *exchange) interpret(c *claim, seen sighting) (_ tier.Answer, ok bool) {
-	if seen.corrupt {
-		x.Unusable(errCorrupt)
-	}
 	switch seen.state {
 	case "found":
 		if c.holders <= maxHolders {
@@ -343,25 +293,4 @@ func (x *exchange) finish() {
 	if len(left) > 0 {
 		x.Settle(left)
 	}
-}
-
-func (s *session) Read(names []tier.Name) []tier.Answer {
-	answers, claims, calls := make([]tier.Answer, len(names)), make([]*claim, len(names)), make([]*call, len(names))
-	for i, name := range names {
-		claims[i] = &claim{Want: tier.Want{Name: name}}
-		calls[i] = s.keys.step(name, "look", s.types, "none", 0, "read", "", maxLife.Milliseconds())
-	}
-	if s.clearToRead(claims) {
-		_ = s.pipe.run(calls...) // each call keeps its error
-	}
-	dropIsDue := s.dropIsDue.Load()
-	for i, c := range calls {
-		if seen, err := c.sighting(); seen.state == "found" {
-			answers[i] = found(seen.reading, seen.id, seen.born, seen.number, seen.data)
-		} else if err == nil || !dropIsDue {
-			answers[i].Verdict = tier.Absent
-		}
-		answers[i].Index = i
-	}
-	return answers
 }

@@ -122,6 +122,7 @@ func (s *session) settlement(l *lease, r *tier.Result, announcement string) *cal
 	switch r.Kind {
 	case tier.Share:
 		born, until, data = l.granted.remote(time.Now()), l.granted.remote(r.Expires), r.Data
+		s.sizes.note(len(data))
 		for _, tag := range r.Tags {
 			tags.WriteString(tagHash(tag) + " ")
 		}

@@ -330,6 +330,28 @@ func TestGetManyIsPipelined(t *testing.T) {
 	require.Len(t, batches, 1)
 }
 
+func TestLargeValuesComeAFewAtATime(t *testing.T) {
+	f := newFleet(t)
+	a, large := f.node(), strings.Repeat("x", 300_000)
+	keys := make([]string, 12)
+	for i := range keys {
+		keys[i] = fmt.Sprint(i)
+		require.NoError(t, a.Set(t.Context(), keys[i], large))
+	}
+	var batches [][]string
+	b, link := f.linkedNode(withLoadMany(&batches))
+	before := link.Writes()
+	values, err := b.GetMany(t.Context(), keys[1:])
+	require.NoError(t, err)
+	require.Empty(t, batches)
+	require.Equal(t, large, values[keys[1]])
+	require.Greater(t, link.Writes()-before, 3)
+
+	before = link.Writes()
+	require.Equal(t, large, b.get(keys[0]))
+	require.Equal(t, 1, link.Writes()-before, "by now it expects large values")
+}
+
 func TestGetManyLoadsItsOwnKeysBeforeItWaits(t *testing.T) {
 	f := newFleet(t)
 	var batches [][]string

@@ -28,7 +28,7 @@ var errOverloaded = errors.New("more requests are queued than Redis can answer i
 // call is one command. Its results are set when pipe.run returns.
 type call struct {
 	args  []any
-	bytes int    // of any value in args
+	bytes int    // of any value in args, or that the reply may hold
 	late  func() // if set, is called when go-redis returns after the timeout
 
 	reply          any
@@ -59,7 +59,9 @@ type pipe struct {
 func (p *pipe) run(calls ...*call) error {
 	var failure error
 	// A large request takes turns with the others, and stops at a fault.
-	for part := range slices.Chunk(calls, 2*maxBatch) {
+	for len(calls) > 0 {
+		part := calls[:fitting(calls, 2)]
+		calls = calls[len(part):]
 		if failure == nil {
 			p.enqueue(part).Wait()
 		} else {
@@ -74,6 +76,14 @@ func (p *pipe) run(calls ...*call) error {
 	return failure
 }
 
+// fitting returns how many of the first calls fill some batches.
+func fitting(calls []*call, batches int) (n int) {
+	for bytes := 0; n < min(len(calls), batches*maxBatch) && bytes < batches*maxBatchBytes; n++ {
+		bytes += calls[n].bytes
+	}
+	return n
+}
+
 func (p *pipe) enqueue(calls []*call) *sync.WaitGroup {
 	done, now := new(sync.WaitGroup), time.Now()
 	done.Add(len(calls))
@@ -83,7 +93,7 @@ func (p *pipe) enqueue(calls []*call) *sync.WaitGroup {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.queue = append(p.queue, calls...)
-	for wanted := len(calls); wanted > 0 && p.senders < maxSenders; wanted -= maxBatch {
+	for ; len(calls) > 0 && p.senders < maxSenders; calls = calls[fitting(calls, 1):] {
 		p.senders++
 		go p.send()
 	}
@@ -94,10 +104,7 @@ func (p *pipe) enqueue(calls []*call) *sync.WaitGroup {
 func (p *pipe) take() []*call {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	n, bytes := 0, 0
-	for ; n < min(len(p.queue), maxBatch) && bytes < maxBatchBytes; n++ {
-		bytes += p.queue[n].bytes
-	}
+	n := fitting(p.queue, 1)
 	batch := slices.Clone(p.queue[:n])
 	clear(p.queue[:n])
 	if p.queue = p.queue[n:]; n == 0 {

@@ -159,10 +159,10 @@ func (r reading) remote(t time.Time) int64 {
 // sighting is the reply to look or replace.
 type sighting struct {
 	reading
-	state   string // granted, found, held, passed, backoff or absent
+	state   string // granted, found, large, held, passed, backoff or absent
 	corrupt bool   // something unreadable was deleted on the way
 	id      string // the lock, or the value's version
-	number  int64  // failures in a row if granted; otherwise when the state ends
+	number  int64  // failures in a row if granted, bytes if large; otherwise when the state ends
 	born    int64
 	data    string
 }

@@ -17,7 +17,7 @@ end
 local function decodeSlots(text)
   local slots = {}
   for types, s in pairs(cjson.decode(text)) do
-    for _, field in ipairs({'lease', 'drops', 'born', 'expiry', 'failures', 'retry', 'keep'}) do
+    for _, field in ipairs({'lease', 'drops', 'born', 'expiry', 'size', 'failures', 'retry', 'keep'}) do
       assert(type(s[field]) == 'number')
     end
     assert(type(types) == 'string' and type(s.lock) == 'string' and type(s.version) == 'string' and type(s.tags) == 'table')
@@ -38,8 +38,8 @@ local function readSlots()
 end
 
 local function newSlot(epoch)
-  return {epoch = epoch, lock = '', lease = 0, drops = 0, version = '', born = 0, expiry = 0, tags = {},
-    failures = 0, retry = 0, keep = 0}
+  return {epoch = epoch, lock = '', lease = 0, drops = 0, version = '', born = 0, expiry = 0, size = 0,
+    tags = {}, failures = 0, retry = 0, keep = 0}
 end
 
 -- Writes the slots that are still of use, with any further fields.
@@ -105,17 +105,18 @@ local function holds(s, token) return string.sub(s.lock, 1, #token) == token end
 
 local steps = {}
 
--- mode is first, again (after a wait), seize or read.
-function steps.look(types, token, lease, mode, have, maxAge)
+-- mode is first, again (after a wait), seize or read. room is for the value, in bytes.
+function steps.look(types, token, lease, mode, have, maxAge, room)
   readClock()
   local slots, g = readSlots(), readGuard()
   if slots[types] and (not g.epoch or slots[types].epoch ~= g.epoch) then slots[types] = nil end
   local s = slots[types]
-  if s and s.lease > now and holds(s, token) then
+  if s and mode ~= 'read' and s.lease > now and holds(s, token) then
     return {'granted', now, corrupt, s.lock, s.failures} -- the first reply was lost
   end
   if s and mode ~= 'seize' then
     if s.version ~= have and now - s.born < tonumber(maxAge) and isLive(s) then
+      if s.size > tonumber(room) then return {'large', now, corrupt, '', s.size} end
       return {'found', now, corrupt, s.version, s.expiry, s.born, redis.call('HGET', key, types) or ''}
     elseif mode == 'read' then
       return {'absent', now, corrupt}
@@ -199,7 +200,7 @@ function steps.settle(types, lock, kind, channel, announcement, born, time, data
   s.lock, s.lease, s.awaited = '', 0, nil
   if kind == 'share' and time > now + 1 then
     keepGuard(g, time)
-    s.version, s.born, s.expiry, s.tags = version, born, time, keepTags(tags, lock, time)
+    s.version, s.born, s.expiry, s.size, s.tags = version, born, time, #data, keepTags(tags, lock, time)
     fields = {types, data}
   elseif kind == 'fail' then
     s.failures, s.retry, s.keep = s.failures + 1, now + time, now + time + REMEMBER_FAILURES

@@ -41,6 +41,7 @@ type session struct {
 	leases    leases
 	claims    registry
 	counts    counts
+	sizes     valueSizes
 	hearing   atomic.Bool // the subscription is up
 	dropIsDue atomic.Bool // it is down, and memory will be emptied when it is made
 
