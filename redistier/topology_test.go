@@ -88,3 +88,17 @@ func TestSentinelFailover(t *testing.T) {
 	})
 	require.Equal(t, kept, f.node().get("kept"))
 }
+
+// The rule is the one in docs/redis.md.
+func TestLeastPrivilege(t *testing.T) {
+	f := newFleet(t, "user cache on >test ~xfetch:test:* &xfetch:test +eval +evalsha +time +get +set +del +exists"+
+		" +hget +hmget +hset +hdel +pttl +pexpire +publish +subscribe +ping")
+	f.client = func() redis.UniversalClient {
+		client := redis.NewClient(&redis.Options{Addr: f.server.Addr, Username: "cache", Password: "test"})
+		t.Cleanup(func() { _ = client.Close() })
+		return client
+	}
+	raceOverColdKeys(f)
+	invalidateUnderLoad(f)
+	require.NotContains(t, fmt.Sprint(f.admin.Do(t.Context(), "acl", "log").Val()), "context:lua")
+}
