@@ -106,6 +106,14 @@ func (r *Rule) deltaOf(b Birth, elsewhere bool, h *history) float64 {
 // Resume lets the rule fire for l again, after [Life.Suspend].
 func (r *Rule) Resume(l *Life) { l.plan.Store(uint32(r.firstPlan(l))) }
 
+// Retry is Resume after a refresh that came to nothing. It allows only a few in a life.
+func (r *Rule) Retry(l *Life) {
+	h := l.history()
+	h.stalls = min(h.stalls+1, maxStalls)
+	l.remember(h)
+	r.Resume(l)
+}
+
 func (r *Rule) firstPlan(l *Life) plan {
 	switch {
 	case r.Mode == Never || l.NotFound() || l.history().stalls == maxStalls:

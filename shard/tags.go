@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/slim"
 )
 
 // tagIndex lists a shard's entries by tag. It holds nothing for entries that
@@ -16,6 +17,7 @@ type tagIndex[K comparable, V any] map[string]carriers[K, V]
 type carriers[K comparable, V any] struct {
 	only *entry.Entry[K, V]
 	many map[*entry.Entry[K, V]]struct{}
+	peak int // of many
 }
 
 func (x *tagIndex[K, V]) add(e *entry.Entry[K, V]) {
@@ -37,8 +39,10 @@ func (x *tagIndex[K, V]) add(e *entry.Entry[K, V]) {
 func (x *tagIndex[K, V]) remove(e *entry.Entry[K, V]) {
 	for _, tag := range e.Tags() {
 		c := (*x)[tag]
-		if delete(c.many, e); len(c.many) == 0 {
+		if c.many = slim.Delete(c.many, e, &c.peak); len(c.many) == 0 {
 			delete(*x, tag)
+		} else {
+			(*x)[tag] = c
 		}
 	}
 }

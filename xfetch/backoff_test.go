@@ -67,6 +67,26 @@ func TestAFailingOriginIsNotHammered(t *testing.T) {
 		assert.Zero(t, r.Stats().LoadErrors)
 	})
 
+	inBubble(t, "a private success ends a run of failures", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		for range 5 {
+			r.failOnce("k", errDown)
+			r.fill("k", textResult{Value: "mine", Private: true})
+		}
+	})
+
+	inBubble(t, "after a private error, a few other readers may try to refresh", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		r.fill("k", textResult{Value: "v"})
+		elapse(lastMoment)
+		for range 3 {
+			r.get("k").got("v")
+			r.next().fails(xfetch.PrivateError(errDown))
+		}
+		r.get("k").got("v")
+		r.requireNoLoad()
+	})
+
 	inBubble(t, "a private error is not shared, and not covered by a stale value", func(t *testing.T) {
 		r := expiredRig(t, textOptions{StaleIfError: window})
 		first, second := r.get("k"), r.get("k")

@@ -3,6 +3,7 @@ package xfetch
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
@@ -16,17 +17,17 @@ var errNoLoadMany = errors.New("xfetch: there is nothing to load with: neither O
 // those that are due. Keys that are not found are left out. If a load fails or ctx
 // ends, it returns the values that it has, with the first error.
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
-	b := batch[K, V]{cache: c, ctx: ctx, values: make(map[K]V, len(keys)), err: c.errIfClosed()}
+	b := batch[K, V]{cache: c, ctx: ctx, values: make(map[K]V, len(keys)), err: c.errIfClosed(), firstExpiry: clock.Never}
 	var rest []K
 	for _, key := range keys {
 		if e := c.core.Hit(key); e != nil {
-			b.values[key] = c.copyOf(e.Value)
+			b.recordHit(e)
 		} else {
 			rest = append(rest, key)
 		}
 	}
-	if len(rest) > 0 {
-		b.resolve(b.read(rest))
+	for len(rest) > 0 && b.resolve(b.read(rest)) {
+		rest = b.dropLapsed()
 	}
 	return b.values, b.err
 }
@@ -37,6 +38,36 @@ type batch[K comparable, V any] struct {
 	ctx    context.Context
 	values map[K]V
 	err    error
+
+	firstExpiry clock.Instant // among the hits
+	notHits     []K           // keys whose values were loaded or stale
+}
+
+func (b *batch[K, V]) recordHit(e *entry.Entry[K, V]) {
+	b.values[e.Key] = b.cache.copyOf(e.Value)
+	b.firstExpiry = min(b.firstExpiry, e.Expiry)
+}
+
+// dropLapsed takes back the hits that expired while the call waited for other keys,
+// and returns those that have no newer value.
+func (b *batch[K, V]) dropLapsed() (lapsed []K) {
+	if b.cache.watch.Now() < b.firstExpiry {
+		return nil
+	}
+	hits := maps.Clone(b.values)
+	for _, key := range b.notHits {
+		delete(hits, key)
+	}
+	b.firstExpiry = clock.Never
+	for key := range hits {
+		if e := b.cache.core.Peek(key); e != nil {
+			b.recordHit(e)
+		} else {
+			delete(b.values, key)
+			lapsed = append(lapsed, key)
+		}
+	}
+	return lapsed
 }
 
 func (b *batch[K, V]) read(keys []K) []core.Answer[K, V] {
@@ -60,10 +91,10 @@ func (b *batch[K, V]) refresh(due []*entry.Entry[K, V], now clock.Instant) {
 	c := b.cache
 	if c.opts.LoadMany == nil {
 		for _, e := range due {
-			c.refresh(b.ctx, c.plainLoader(), now, e)
+			c.refresh(b.ctx, c.pickLoad, now, e)
 		}
 	} else if len(due) > 0 {
-		c.refresh(b.ctx, manyLoader[K, V](c.opts.LoadMany), now, due...)
+		c.refresh(b.ctx, c.pickLoadMany, now, due...)
 	}
 }
 
@@ -78,16 +109,17 @@ func (b *batch[K, V]) startLoads(answers []core.Answer[K, V]) {
 	}
 	if c.opts.LoadMany == nil {
 		for _, f := range led {
-			c.newJob(c.plainLoader(), f).start(b.ctx)
+			c.newJob(f).start(b.ctx, c.pickLoad)
 		}
 	} else if len(led) > 0 {
-		c.newJob(manyLoader[K, V](c.opts.LoadMany), led...).start(b.ctx)
+		c.newJob(led...).start(b.ctx, c.pickLoadMany)
 	}
 }
 
-// resolve waits until every answer is a value or an error. A load that was
-// joined may turn out private or void, and those keys then make a further batch.
-func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) {
+// resolve waits until every answer is a value or an error, and reports whether it had
+// to. A load that was joined may turn out private or void, and those keys then make a
+// further batch.
+func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) (waited bool) {
 	w := b.cache.newWaiter(b.ctx)
 	defer w.stop()
 	for len(answers) > 0 {
@@ -95,7 +127,7 @@ func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) {
 		// which must not lie unstarted while this call waits for another.
 		for i, a := range answers {
 			if a.Flight != nil {
-				answers[i] = w.waitUntilDone(a)
+				answers[i], waited = w.waitUntilDone(a), true
 			}
 		}
 		var again []core.Answer[K, V]
@@ -116,35 +148,19 @@ func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) {
 		}
 		answers = again
 	}
+	return waited
 }
 
 func (b *batch[K, V]) record(a core.Answer[K, V]) {
-	if a.Err == nil {
-		b.values[a.Entry.Key] = b.cache.copyOf(a.Entry.Value)
-	} else if b.err == nil && !errors.Is(a.Err, ErrNotFound) {
-		b.err = a.Err
-	}
-}
-
-// manyLoader is Options.LoadMany.
-type manyLoader[K comparable, V any] func(context.Context, []K) (map[K]V, error)
-
-// load keeps the values that come with an error, which then stands for the rest.
-func (fn manyLoader[K, V]) load(ctx context.Context, _ *Cache[K, V], flights []*core.Flight[K, V], outs []core.Outcome[V]) {
-	keys := make([]K, len(flights))
-	for i, f := range flights {
-		keys[i] = f.Key
-	}
-	values, err := fn(ctx, keys)
-	private := err != nil && isPrivate(err)
-	if err == nil {
-		err = ErrNotFound
-	}
-	for i, f := range flights {
-		value, found := values[f.Key]
-		outs[i] = core.Outcome[V]{Value: value, Private: private}
-		if !found {
-			outs[i].Err = err
+	switch {
+	case a.Err != nil:
+		if b.err == nil && !errors.Is(a.Err, ErrNotFound) {
+			b.err = a.Err
 		}
+	case a.Loaded || a.Stale:
+		b.values[a.Entry.Key] = b.cache.copyOf(a.Entry.Value)
+		b.notHits = append(b.notHits, a.Entry.Key)
+	default:
+		b.recordHit(a.Entry)
 	}
 }

@@ -2,6 +2,7 @@ package xfetch_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -95,6 +96,29 @@ func TestGetMany(t *testing.T) {
 			assert.Equal(t, "map[a:1 b:2]", reader.value)
 		}
 		assert.ErrorIs(t, r.getMany("a b c").err, xfetch.ErrBackoff)
+	})
+
+	inBubble(t, "takes not-founds joined with a failure for a failure", func(t *testing.T) {
+		r := newBatchRig(t, textOptions{NotFoundTTL: time.Hour})
+		reader := r.getMany("a b")
+		r.next().fails(fmt.Errorf("batch: %w", errors.Join(xfetch.ErrNotFound, errDown)))
+		assert.ErrorIs(t, reader.err, errDown)
+		assert.Zero(t, r.Len())
+
+		reader = r.getMany("a b")
+		r.next().fails(errors.Join(xfetch.ErrNotFound, fmt.Errorf("b: %w", xfetch.ErrNotFound)))
+		reader.got("map[]")
+	})
+
+	inBubble(t, "reads again a hit that expires during the wait", func(t *testing.T) {
+		r := newBatchRig(t, textOptions{})
+		r.fill("brief", textResult{Value: "old", Expires: time.Now().Add(time.Second)})
+		r.fill("lasting", textResult{Value: "1"})
+		reader := r.getMany("brief lasting slow")
+		elapse(time.Second)
+		r.nextFor("slow").returns("slow=2")
+		r.nextFor("brief").returns("brief=new")
+		reader.got("map[brief:new lasting:1 slow:2]")
 	})
 
 	inBubble(t, "leaves on its deadline with the loads that are done", func(t *testing.T) {

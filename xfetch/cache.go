@@ -71,7 +71,10 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 
 // getSlowly is apart from Get to keep a hit's stack frame small.
 func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
-	return c.valueOf(c.read(ctx, key, c.plainLoader()))
+	if c.opts.Load == nil {
+		return c.valueOf(c.core.ReadMemory(key, c.watch.Now(), errNoLoad))
+	}
+	return c.valueOf(c.read(ctx, key, c.pickLoad))
 }
 
 // Reload loads the key now and returns the result, while other callers keep the
@@ -79,17 +82,10 @@ func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 // frees a key from a stuck load. It does not wait out a back-off. If the load
 // fails, Reload returns the error, and the present value stays.
 func (c *Cache[K, V]) Reload(ctx context.Context, key K) (V, error) {
-	load := c.plainLoader()
-	var refusal error
-	if load == nil {
-		refusal = errNoLoad
-	} else if parent := c.callingJob(ctx); parent != nil && parent.loads(key) {
-		refusal = errCycle
+	if c.opts.Load == nil {
+		return c.valueOf(core.Answer[K, V]{Err: errNoLoad})
 	}
-	if refusal != nil {
-		return c.valueOf(core.Answer[K, V]{Err: refusal})
-	}
-	return c.valueOf(c.resolve(ctx, c.core.BeginReload(key, c.watch.Now()), load))
+	return c.valueOf(c.reload(ctx, key, c.pickLoad))
 }
 
 // Peek returns the key's value if it is in memory and live. It does not load or

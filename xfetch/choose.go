@@ -26,42 +26,25 @@ const (
 
 // FetchWith is Fetch for a loader that needs something of the call, such as a
 // copy of a request, which is too dear to make on every hit. choose runs on the
-// caller's goroutine, before FetchWith returns, and only if the call may set off
-// a load. It must be quick, and must return a loader, though that may never run.
+// caller's goroutine, before FetchWith returns, and only if the call sets off a
+// load. It must be quick, and must return a loader, though that may never run. A
+// panic in it is the load's error.
 func (c *Cache[K, V]) FetchWith(ctx context.Context, key K, choose func(Cause) Loader[K, V]) (V, Info, error) {
 	if e := c.core.Hit(key); e != nil {
 		return c.describeHit(e)
 	}
-	now := c.watch.Now()
-	a := c.core.Read(key, now)
-	if a.Refresh {
-		c.refresh(ctx, resultLoader[K, V](choose(CauseRefresh)), now, a.Entry)
-	}
-	return c.resolveChosen(ctx, a, choose)
+	return c.describe(c.read(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) }))
 }
 
 // ReloadWith is [Cache.Reload] with a loader chosen as for [Cache.FetchWith].
 func (c *Cache[K, V]) ReloadWith(ctx context.Context, key K, choose func(Cause) Loader[K, V]) (V, Info, error) {
-	if parent := c.callingJob(ctx); parent != nil && parent.loads(key) {
-		return c.describe(core.Answer[K, V]{Err: errCycle})
-	}
-	return c.resolveChosen(ctx, c.core.BeginReload(key, c.watch.Now()), choose)
+	return c.describe(c.reload(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) }))
 }
 
-func (c *Cache[K, V]) resolveChosen(ctx context.Context, a core.Answer[K, V], choose func(Cause) Loader[K, V]) (V, Info, error) {
-	return c.describe(c.resolveWith(ctx, a, func(f *core.Flight[K, V]) (chosen loader[K, V]) {
-		defer func() {
-			if chosen == nil { // choose panicked, and others may have joined f
-				c.core.Finish(f, &core.Outcome[V]{Err: errNilLoader, Private: true}, c.watch.Now())
-			}
-		}()
-		cause := CauseMiss
-		switch f.Cause {
-		case core.Alone:
-			cause = CauseAlone
-		case core.Reload:
-			cause = CauseReload
-		}
-		return resultLoader[K, V](choose(cause))
-	}))
+var causes = [...]Cause{
+	core.Miss: CauseMiss, core.Early: CauseRefresh, core.Revalidate: CauseRefresh, core.Reload: CauseReload, core.Alone: CauseAlone,
+}
+
+func chosen[K comparable, V any](choose func(Cause) Loader[K, V], cause core.Cause) loader[K, V] {
+	return resultLoader[K, V](choose(causes[cause]))
 }

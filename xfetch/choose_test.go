@@ -44,7 +44,8 @@ func TestChooseIsToldTheCause(t *testing.T) {
 		synctest.Wait()
 		assert.Equal(t, xfetch.CauseAlone, fetch("private"))
 
-		assert.Panics(t, func() { _, _, _ = cache.FetchWith(t.Context(), "b", nil) })
+		_, _, err = cache.FetchWith(t.Context(), "b", nil)
+		assert.ErrorContains(t, err, "panicked")
 		assert.Equal(t, xfetch.CauseMiss, fetch("b"), "a panic in choose leaves no load to wait for")
 	})
 }

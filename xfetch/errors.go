@@ -3,7 +3,7 @@ package xfetch
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"runtime"
 
 	"github.com/xfetch/xfetch/internal/core"
 )
@@ -46,12 +46,21 @@ func isPrivate(err error) bool {
 
 // PanicError is the error of a load that panicked or called [runtime.Goexit].
 type PanicError struct {
-	Value any // what was passed to panic; nil for Goexit
-	Stack []byte
+	Value any    // what was passed to panic; nil for Goexit
+	Stack []byte // functions and lines, without the arguments, which may be keys
 }
 
 func newPanicError(recovered any) *PanicError {
-	return &PanicError{Value: recovered, Stack: debug.Stack()}
+	const ownFrames, maxFrames = 3, 64
+	e := &PanicError{Value: recovered}
+	callers := make([]uintptr, maxFrames)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers)])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		e.Stack = fmt.Appendf(e.Stack, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
+	}
+	return e
 }
 
 func (e *PanicError) Error() string {

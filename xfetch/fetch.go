@@ -82,13 +82,10 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Co
 	if e := c.core.Hit(key); e != nil {
 		return c.describeHit(e)
 	}
-	var a core.Answer[K, V]
 	if load == nil {
-		a = c.core.ReadMemory(key, c.watch.Now(), errNilLoader)
-	} else {
-		a = c.read(ctx, key, resultLoader[K, V](load))
+		return c.describe(c.core.ReadMemory(key, c.watch.Now(), errNilLoader))
 	}
-	return c.describe(a)
+	return c.describe(c.read(ctx, key, func(core.Cause) loader[K, V] { return resultLoader[K, V](load) }))
 }
 
 func (c *Cache[K, V]) describeHit(e *entry.Entry[K, V]) (V, Info, error) {

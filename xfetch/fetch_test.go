@@ -158,6 +158,17 @@ func TestReload(t *testing.T) {
 		r.get("k").got("new")
 	})
 
+	inBubble(t, "replaces the old value though a later reload overlaps it and fails", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		r.fill("k", textResult{Value: "allow"})
+		first, load1 := r.reload("k"), r.next()
+		r.reload("k")
+		load1.returns("deny")
+		first.got("deny")
+		r.next().fails(errDown)
+		r.get("k").got("deny")
+	})
+
 	inBubble(t, "reports a failure, keeps the value, and does not wait out a back-off", func(t *testing.T) {
 		r := newRig(t, textOptions{StaleIfError: window})
 		r.fill("k", textResult{Value: "v1"})

@@ -17,14 +17,14 @@ import (
 // A job ends once: when its loader returns, panics or exits, when its time is up,
 // or when the cache closes. Whoever takes it off the running list ends it.
 type job[K comparable, V any] struct {
-	loadContext
-	cache      *Cache[K, V]
+	*loadContext[K, V]
 	loader     loader[K, V]
 	flights    []*core.Flight[K, V]
 	background bool
+	parent     *job[K, V] // the job whose loader set this one off and waits for it
+	loan       loan[K, V]
 
 	// Guarded by cache.running.mu while the job is listed.
-	due        clock.Instant
 	prev, next *job[K, V]
 	listed     bool
 	holdsSlot  bool
@@ -34,8 +34,9 @@ type job[K comparable, V any] struct {
 	oneOutcome [1]core.Outcome[V]
 }
 
-func (c *Cache[K, V]) newJob(l loader[K, V], flights ...*core.Flight[K, V]) *job[K, V] {
-	j := &job[K, V]{cache: c, loader: l}
+func (c *Cache[K, V]) newJob(flights ...*core.Flight[K, V]) *job[K, V] {
+	j := &job[K, V]{}
+	j.loadContext = &loadContext[K, V]{cache: c, job: j}
 	j.flights = append(j.oneFlight[:0], flights...)
 	return j
 }
@@ -44,18 +45,26 @@ func (j *job[K, V]) loads(key K) bool {
 	return slices.ContainsFunc(j.flights, func(f *core.Flight[K, V]) bool { return f.Key == key })
 }
 
-// start runs on the goroutine of the caller that sets off the load.
-func (j *job[K, V]) start(caller context.Context) {
+// start runs on the goroutine of the caller that sets off the load. The job is
+// listed before any of a user's code runs, so that no flight is ever left without
+// a timeout.
+func (j *job[K, V]) start(caller context.Context, pick picker[K, V]) {
 	c := j.cache
 	if !c.running.add(j, j.flights[0].Began) {
 		j.fail(ErrClosed, context.Canceled)
 		return
 	}
-	if c.opts.LoadContext != nil {
-		j.guard(func() { j.values = context.WithoutCancel(c.opts.LoadContext(caller)) })
-		if j.values == nil {
-			return
+	j.guard(func() {
+		if !j.background {
+			j.parent = c.callingJob(caller)
 		}
+		if c.opts.LoadContext != nil {
+			j.values = context.WithoutCancel(c.opts.LoadContext(caller))
+		}
+		j.loader = pick(j.flights[0].Cause)
+	})
+	if j.loader == nil || j.Err() != nil {
+		return
 	}
 	go func() {
 		growStack(0)
@@ -89,6 +98,7 @@ func (j *job[K, V]) guard(fn func()) {
 
 func (j *job[K, V]) run() {
 	c := j.cache
+	defer c.nesting.repay(j)
 	outs := j.oneOutcome[:]
 	if len(j.flights) > 1 {
 		outs = make([]core.Outcome[V], len(j.flights))
@@ -99,7 +109,7 @@ func (j *job[K, V]) run() {
 			return
 		}
 	case j.background || !c.slots.limitsMisses || j.queueForSlot():
-		c.callOrigin(j, j.loader, j.flights, outs)
+		j.callOrigin(j.flights, outs)
 	default:
 		return
 	}

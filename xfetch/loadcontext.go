@@ -4,20 +4,27 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/xfetch/xfetch/clock"
 )
 
-// loadContext is the cancellation of a job, which is its loader's context. One
-// from package context would cost each load a timer and several allocations, and
-// would not follow Options.Clock.
-type loadContext struct {
+// loadContext is the context of a job's loader. One from package context would cost
+// each load a timer and several allocations, and would not follow Options.Clock.
+//
+// It lets go of its job at the end, because a value may keep it, as an
+// *http.Response does. Through the job, each value would keep the one before.
+type loadContext[K comparable, V any] struct {
+	cache  *Cache[K, V]
+	due    clock.Instant   // set when the job is listed
 	values context.Context // from Options.LoadContext, or nil
 
 	mu   sync.Mutex
+	job  *job[K, V]    // nil once it has ended
 	done chan struct{} // made when first asked for
 	err  error
 }
 
-func (lc *loadContext) Done() <-chan struct{} {
+func (lc *loadContext[K, V]) Done() <-chan struct{} {
 	lc.mu.Lock()
 	defer lc.mu.Unlock()
 	if lc.done == nil {
@@ -29,17 +36,17 @@ func (lc *loadContext) Done() <-chan struct{} {
 	return lc.done
 }
 
-func (lc *loadContext) Err() error {
+func (lc *loadContext[K, V]) Err() error {
 	lc.mu.Lock()
 	defer lc.mu.Unlock()
 	return lc.err
 }
 
 // cancel must be called once.
-func (lc *loadContext) cancel(err error) {
+func (lc *loadContext[K, V]) cancel(err error) {
 	lc.mu.Lock()
 	defer lc.mu.Unlock()
-	lc.err = err
+	lc.job, lc.err = nil, err
 	if lc.done != nil {
 		close(lc.done)
 	}
@@ -47,23 +54,23 @@ func (lc *loadContext) cancel(err error) {
 
 // Deadline is in real time, because that is what package net compares it with.
 // On any other clock there is none, though the context is still cancelled on time.
-func (j *job[K, V]) Deadline() (time.Time, bool) { return j.cache.watch.RealTime(j.due) }
+func (lc *loadContext[K, V]) Deadline() (time.Time, bool) { return lc.cache.watch.RealTime(lc.due) }
 
 // Value gives the job itself for the key of its cache's nesting.
-func (j *job[K, V]) Value(key any) any {
+func (lc *loadContext[K, V]) Value(key any) any {
 	switch {
-	case key == any(&j.cache.nesting):
-		return j
-	case j.values != nil:
-		return j.values.Value(key)
+	case key == any(&lc.cache.nesting):
+		lc.mu.Lock()
+		defer lc.mu.Unlock()
+		return lc.job
+	case lc.values != nil:
+		return lc.values.Value(key)
 	}
 	return nil
 }
 
 // callingJob returns the unfinished job of this cache that ctx comes from, or nil.
 func (c *Cache[K, V]) callingJob(ctx context.Context) *job[K, V] {
-	if j, ok := ctx.Value(&c.nesting).(*job[K, V]); ok && j.Err() == nil {
-		return j
-	}
-	return nil
+	j, _ := ctx.Value(&c.nesting).(*job[K, V])
+	return j
 }

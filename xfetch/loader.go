@@ -2,6 +2,7 @@ package xfetch
 
 import (
 	"context"
+	"errors"
 
 	"github.com/xfetch/xfetch/internal/core"
 )
@@ -19,24 +20,21 @@ func (fn keyLoader[K, V]) load(ctx context.Context, _ *Cache[K, V], flights []*c
 	outs[0].Value, outs[0].Err = fn(ctx, flights[0].Key)
 }
 
-// plainLoader returns Options.Load, or nil.
-func (c *Cache[K, V]) plainLoader() loader[K, V] {
-	if c.opts.Load == nil {
-		return nil
-	}
-	return keyLoader[K, V](c.opts.Load)
-}
+func (c *Cache[K, V]) pickLoad(core.Cause) loader[K, V] { return keyLoader[K, V](c.opts.Load) }
 
-// callOrigin runs a loader, and completes its outcomes.
-func (c *Cache[K, V]) callOrigin(ctx context.Context, l loader[K, V], flights []*core.Flight[K, V], outs []core.Outcome[V]) {
+// callOrigin runs the job's loader for some of its flights, and completes their
+// outcomes. Errors are classed here, where a panic in their methods is caught.
+func (j *job[K, V]) callOrigin(flights []*core.Flight[K, V], outs []core.Outcome[V]) {
+	c := j.cache
 	began := c.watch.Now()
-	l.load(ctx, c, flights, outs)
+	j.loader.load(j.loadContext, c, flights, outs)
 	took := c.watch.Now().Sub(began)
 	for i := range outs {
 		out := &outs[i]
 		out.Took = max(out.Took, took)
-		if out.Err != nil && isPrivate(out.Err) {
-			out.Private = true
+		if out.Err != nil {
+			out.Private = out.Private || isPrivate(out.Err)
+			out.WrapsNotFound = errors.Is(out.Err, ErrNotFound)
 		}
 		if !out.Private && !out.NoStore {
 			c.weigh(flights[i].Key, out)

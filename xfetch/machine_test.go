@@ -134,7 +134,7 @@ func (m *machine) expectLoad(t *rapid.T, c *modelCall) *modelLoad {
 	l := &modelLoad{heldLoad: m.begun[c], began: m.now, dropsSeen: len(m.dropped)}
 	delete(m.begun, c)
 	if e := m.entries[c.key]; e != nil && !e.notFound {
-		l.oldTags = e.tags
+		l.replaces = e
 	}
 	m.loads = append(m.loads, l)
 	return l

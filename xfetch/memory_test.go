@@ -146,3 +146,40 @@ func TestAHitAllocatesNothing(t *testing.T) {
 		_, _, _ = c.Fetch(ctx, "k", func(context.Context, string, *string) (textResult, error) { return textResult{}, nil })
 	}))
 }
+
+// An *http.Response keeps its request's context.
+func TestAValueThatKeepsItsContextDoesNotKeepOlderValues(t *testing.T) {
+	type response struct{ ctx context.Context }
+	c := open(t, xfetch.Options[int, *response]{
+		Load: func(ctx context.Context, _ int) (*response, error) { return &response{ctx}, nil },
+	})
+	first, err := c.Get(t.Context(), 1)
+	require.NoError(t, err)
+	held := weak.Make(first)
+	for range 3 {
+		_, err = c.Reload(t.Context(), 1)
+		require.NoError(t, err)
+	}
+	assert.Eventually(t, func() bool { runtime.GC(); return held.Value() == nil }, 5*time.Second, time.Millisecond)
+}
+
+func TestSideTablesShrink(t *testing.T) {
+	const keys = 50_000
+	c := open(t, xfetch.Options[int, int]{
+		LoadMany: func(context.Context, []int) (map[int]int, error) { return nil, nil },
+	})
+	empty, all := heapInUse(), make([]int, keys)
+	for key := range keys {
+		all[key] = -1 - key
+		_, _, err := c.Fetch(t.Context(), key, func(context.Context, int, *int) (xfetch.Result[int], error) {
+			return xfetch.Result[int]{Tags: []string{"all"}}, nil
+		})
+		require.NoError(t, err)
+	}
+	_, err := c.GetMany(t.Context(), all)
+	require.NoError(t, err)
+	for key := 500; key < keys; key++ {
+		require.NoError(t, c.Delete(t.Context(), key))
+	}
+	assert.Eventually(t, func() bool { return heapInUse()-empty < 512<<10 }, 5*time.Second, time.Millisecond)
+}

@@ -36,7 +36,7 @@ type modelLoad struct {
 	*heldLoad
 	began      time.Duration
 	dropsSeen  int
-	oldTags    []string
+	replaces   *modelEntry
 	forReload  bool
 	leader     *modelCall // nil in the background
 	waiters    []*modelCall
@@ -99,7 +99,7 @@ func (m *model) deleteTag(tag string) {
 // deleted after the load began.
 func (m *model) voids(l *modelLoad, tags []string, n int) bool {
 	return slices.ContainsFunc(m.dropped[l.dropsSeen:max(n, l.dropsSeen)], func(tag string) bool {
-		return slices.Contains(tags, tag) || slices.Contains(l.oldTags, tag)
+		return slices.Contains(tags, tag) || l.replaces != nil && slices.Contains(l.replaces.tags, tag)
 	})
 }
 
@@ -135,15 +135,21 @@ func (m *model) finish(l *modelLoad, r textResult, life time.Duration, err error
 	notFound := errors.Is(err, xfetch.ErrNotFound)
 	failed := err != nil && !notFound && !r.Private
 	e := m.newEntry(r, life, notFound)
-	if m.current[l.key] == l {
-		delete(m.current, l.key)
+	outdatesOld := l.forReload && (err == nil || notFound) && l.replaces != nil && m.entries[l.key] == l.replaces
+	if m.current[l.key] == l || outdatesOld {
+		if m.current[l.key] == l {
+			delete(m.current, l.key)
+		}
+		if err == nil || notFound {
+			delete(m.failures, l.key)
+		}
 		useful := e.expiry > m.now || !notFound && e.expiry+max(r.StaleWhileRevalidate, r.StaleIfError, r.Keep) > m.now
 		switch {
 		case r.Private:
 		case failed:
 			m.failures[l.key] = modelFailure{m.failures[l.key].inARow + 1, m.now}
 		default:
-			if m.invalidate(l.key); useful && !r.NoStore && !m.voids(l, r.Tags, len(m.dropped)) {
+			if delete(m.entries, l.key); useful && !r.NoStore && !m.voids(l, r.Tags, len(m.dropped)) {
 				m.entries[l.key] = e
 			}
 		}

@@ -65,6 +65,28 @@ func TestALoaderReadsTheCache(t *testing.T) {
 		r.requireNoLoad()
 	})
 
+	inBubble(t, "many keys, which take turns in its slot", func(t *testing.T) {
+		r := newRig(t, textOptions{MaxConcurrentLoads: 1})
+		r.get("outer")
+		load := r.next()
+		inner := []*call{r.getWith(load.ctx, "a"), r.getWith(load.ctx, "b"), r.getWith(load.ctx, "c")}
+		for _, reader := range inner {
+			turn := r.next()
+			r.requireNoLoad()
+			turn.returns("v")
+			reader.got("v")
+		}
+	})
+
+	inBubble(t, "and reloads a key whose loader reloads its own", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		r.get("a")
+		a := r.next()
+		go func() { _, _ = r.Reload(a.ctx, "b") }()
+		_, err := r.Reload(r.next().ctx, "a")
+		assert.ErrorContains(t, err, "its own key")
+	})
+
 	inBubble(t, "its own key", func(t *testing.T) {
 		r := newRig(t, textOptions{})
 		r.get("k")

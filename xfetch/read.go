@@ -8,21 +8,36 @@ import (
 	"github.com/xfetch/xfetch/internal/core"
 )
 
+// picker returns the loader of a load that a call sets off. It runs on the caller's
+// goroutine, and is never kept, so that what it captures can stay on the stack.
+type picker[K comparable, V any] func(core.Cause) loader[K, V]
+
 // read is the slow path of one key. It returns an entry or an error.
-func (c *Cache[K, V]) read(ctx context.Context, key K, load loader[K, V]) core.Answer[K, V] {
+func (c *Cache[K, V]) read(ctx context.Context, key K, pick picker[K, V]) core.Answer[K, V] {
 	now := c.watch.Now()
-	if load == nil {
-		return c.core.ReadMemory(key, now, errNoLoad)
-	}
 	a := c.core.Read(key, now)
 	if a.Refresh {
-		c.refresh(ctx, load, now, a.Entry)
+		c.refresh(ctx, pick, now, a.Entry)
 	}
-	return c.resolve(ctx, a, load)
+	if a.Flight == nil {
+		return a
+	}
+	return c.resolve(ctx, a, pick)
+}
+
+// reload loads a key now. It returns an entry or an error.
+func (c *Cache[K, V]) reload(ctx context.Context, key K, pick picker[K, V]) core.Answer[K, V] {
+	// A reload joins nothing, so nesting would never see this cycle close.
+	for j := c.callingJob(ctx); j != nil; j = j.parent {
+		if j.loads(key) {
+			return core.Answer[K, V]{Err: errCycle}
+		}
+	}
+	return c.resolve(ctx, c.core.BeginReload(key, c.watch.Now()), pick)
 }
 
 // refresh replaces entries with one background load, if there is a slot for it.
-func (c *Cache[K, V]) refresh(ctx context.Context, load loader[K, V], now clock.Instant, due ...*entry.Entry[K, V]) {
+func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], now clock.Instant, due ...*entry.Entry[K, V]) {
 	if !c.slots.tryTake() {
 		return
 	}
@@ -36,26 +51,18 @@ func (c *Cache[K, V]) refresh(ctx context.Context, load loader[K, V], now clock.
 		c.slots.give()
 		return
 	}
-	j := c.newJob(load, flights...)
+	j := c.newJob(flights...)
 	j.background, j.holdsSlot = true, true
-	j.start(ctx)
+	j.start(ctx, pick)
 }
 
 // resolve runs and waits for loads until the answer is an entry or an error.
-func (c *Cache[K, V]) resolve(ctx context.Context, a core.Answer[K, V], load loader[K, V]) core.Answer[K, V] {
-	return c.resolveWith(ctx, a, func(*core.Flight[K, V]) loader[K, V] { return load })
-}
-
-// resolveWith asks for a loader each time that the caller leads a load.
-func (c *Cache[K, V]) resolveWith(ctx context.Context, a core.Answer[K, V], loaderOf func(*core.Flight[K, V]) loader[K, V]) core.Answer[K, V] {
-	if a.Flight == nil {
-		return a
-	}
+func (c *Cache[K, V]) resolve(ctx context.Context, a core.Answer[K, V], pick picker[K, V]) core.Answer[K, V] {
 	w := c.newWaiter(ctx)
 	defer w.stop()
 	for a.Flight != nil {
 		if a.Leader {
-			c.newJob(loaderOf(a.Flight), a.Flight).start(ctx)
+			c.newJob(a.Flight).start(ctx, pick)
 		}
 		if a = w.waitUntilDone(a); a.Flight != nil {
 			a = c.core.Collect(a)

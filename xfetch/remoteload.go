@@ -1,7 +1,6 @@
 package xfetch
 
 import (
-	"errors"
 	"time"
 
 	"github.com/xfetch/xfetch/internal/core"
@@ -137,7 +136,7 @@ func (s *sharedLoad[K, V]) callLoader(which []int) bool {
 	if !s.awaitSlot() || s.over() {
 		return false
 	}
-	s.cache.callOrigin(s.job, s.loader, flights, outs)
+	s.callOrigin(flights, outs)
 	for n, i := range which {
 		s.outs[i] = outs[n]
 	}
@@ -184,7 +183,7 @@ func (s *sharedLoad[K, V]) settle(loaded []tier.Answer) {
 	var results []tier.Result
 	for _, a := range loaded {
 		f, out, name := s.flight(a.Index), &s.outs[s.flightOf[a.Index]], s.wants[a.Index].Name
-		failed := out.Err != nil && !out.Private && !errors.Is(out.Err, ErrNotFound)
+		failed := out.Err != nil && !out.Private && !out.NotFound()
 		if a.Verdict == tier.Granted {
 			result := s.resultOf(f, out, failed)
 			result.Index = a.Index

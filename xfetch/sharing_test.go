@@ -2,6 +2,7 @@ package xfetch_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -226,4 +227,49 @@ func TestCloneGivesEachCallerItsOwnCopy(t *testing.T) {
 			}
 		}
 	})
+}
+
+// brokenError panics when it is compared, as a nil pointer in an error can.
+type brokenError struct{ inner error }
+
+func (e *brokenError) Error() string        { return "broken" }
+func (e *brokenError) Is(target error) bool { return errors.Is(e.inner, target) }
+
+func TestNoMisuseLeavesAKeyStuck(t *testing.T) {
+	inBubble(t, "an error whose methods panic", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		reader := r.get("k")
+		r.next().fails((*brokenError)(nil))
+		assert.ErrorContains(t, reader.error(), "panicked")
+	})
+
+	inBubble(t, "a nil context", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		var none context.Context
+		assert.Panics(t, func() { _, _ = r.Get(none, "k") })
+		r.fill("k", textResult{Value: "v"})
+	})
+
+	inBubble(t, "a choose that blocks", func(t *testing.T) {
+		r := newRig(t, textOptions{})
+		r.start(func(*call) {
+			_, _, _ = r.FetchWith(t.Context(), "k", func(xfetch.Cause) xfetch.Loader[string, string] {
+				<-t.Context().Done()
+				return r.load
+			})
+		})
+		joiner := r.get("k").waits()
+		elapse(30 * time.Second)
+		joiner.failed(context.DeadlineExceeded)
+	})
+}
+
+func TestAPanicsStackHoldsNoKey(t *testing.T) {
+	c := open(t, xfetch.Options[uint64, int]{Load: func(_ context.Context, token uint64) (int, error) {
+		defer runtime.KeepAlive(token)
+		panic("boom")
+	}})
+	_, err := c.Get(t.Context(), 0xfeedfacecafe)
+	require.ErrorContains(t, err, "TestAPanicsStackHoldsNoKey")
+	assert.NotContains(t, err.Error(), "feedfacecafe")
 }

@@ -31,11 +31,11 @@ func (s slots) give() { <-s.taken }
 func (j *job[K, V]) queueForSlot() bool {
 	c := j.cache
 	if !c.slots.tryTake() {
-		needed := c.nesting.enqueue(j)
+		lent := c.nesting.enqueue(j)
 		defer c.nesting.dequeue(j)
 		select {
 		case c.slots.taken <- struct{}{}:
-		case <-needed:
+		case <-lent:
 			return j.Err() == nil
 		case <-j.Done():
 			return false

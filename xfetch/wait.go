@@ -9,16 +9,15 @@ import (
 
 // waiter is one call that waits for loads, of one key or of many.
 type waiter[K comparable, V any] struct {
-	cache  *Cache[K, V]
-	ctx    context.Context
-	parent *job[K, V] // the load whose loader made the call, if any
+	cache *Cache[K, V]
+	ctx   context.Context
 
 	impatient chan struct{} // closed after SoftTimeout; nil without one
 	timer     clock.Timer
 }
 
 func (c *Cache[K, V]) newWaiter(ctx context.Context) waiter[K, V] {
-	w := waiter[K, V]{cache: c, ctx: ctx, parent: c.callingJob(ctx)}
+	w := waiter[K, V]{cache: c, ctx: ctx}
 	if c.opts.SoftTimeout > 0 {
 		impatient := make(chan struct{})
 		w.impatient, w.timer = impatient, c.opts.Clock.AfterFunc(c.opts.SoftTimeout, func() { close(impatient) })
@@ -36,11 +35,11 @@ func (w *waiter[K, V]) stop() {
 // that stops waiting: an old value or an error.
 func (w *waiter[K, V]) waitUntilDone(a core.Answer[K, V]) core.Answer[K, V] {
 	c, f := w.cache, a.Flight
-	if w.parent != nil {
-		if !c.nesting.enter(w.parent, f) {
+	if parent := c.callingJob(w.ctx); parent != nil {
+		if !c.nesting.enter(parent, f) {
 			return core.Answer[K, V]{Err: errCycle}
 		}
-		defer c.nesting.leave(w.parent, f)
+		defer c.nesting.leave(parent, f)
 	}
 	impatient, cancelled := w.impatient, w.ctx.Done()
 	if a.Reloads() {

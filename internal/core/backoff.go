@@ -68,7 +68,11 @@ func (fs *failures[K]) record(key K, err error, now clock.Instant, random float6
 	if last := fs.find(key); last != nil {
 		inARow += last.inARow
 	}
-	fs.put(key, &failure{inARow, now.Add(Backoff(inARow, random)), BackoffError{err}}, limit)
+	f := &failure{inARow: inARow, err: BackoffError{err}}
+	if pause := Backoff(inARow, random); pause > 0 { // or a reader that took the time before now would pause
+		f.retryAt = now.Add(pause)
+	}
+	fs.put(key, f, limit)
 }
 
 func (fs *failures[K]) put(key K, f *failure, limit int) {

@@ -58,6 +58,7 @@ type Core[K comparable, V any] struct {
 // are ordered by one lock.
 type side[K comparable, V any] struct {
 	flights  map[K]*Flight[K, V]
+	peak     int // of flights
 	failures failures[K]
 	restores restores[K]
 	stats    Stats

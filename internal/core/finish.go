@@ -1,7 +1,6 @@
 package core
 
 import (
-	"errors"
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
@@ -12,7 +11,9 @@ import (
 type Outcome[V any] struct {
 	Value V
 	Err   error
-	Took  time.Duration // the loader's own time: delta
+	// WrapsNotFound is the driver's word, because finding out may call a user's methods.
+	WrapsNotFound bool
+	Took          time.Duration // the loader's own time: delta
 
 	Expiry      clock.Instant // if OwnExpiry; otherwise the TTL applies
 	OwnExpiry   bool
@@ -29,12 +30,16 @@ type Outcome[V any] struct {
 	RetryAt clock.Instant // with ErrFleetBackoff
 }
 
+// NotFound reports whether Err says that the key has no value.
+func (o *Outcome[V]) NotFound() bool {
+	return o.WrapsNotFound || o.Err == ErrNotFound //nolint:errorlint // see WrapsNotFound
+}
+
 // Finish ends a load and releases its readers. Only the first call for a flight
 // counts, so a result that comes after a timeout is dropped. It reports whether
 // it was the first, with a failure of the origin.
 func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant) (failed bool) {
-	// errors.Is may call a user's methods, so it comes before the lock.
-	notFound := out.Err != nil && errors.Is(out.Err, ErrNotFound)
+	notFound := out.NotFound()
 	r := result[K, V]{err: out.Err, private: out.Private, remote: out.Remote}
 	r.failed = out.Err != nil && !notFound && !out.Private && !c.Closed()
 	if out.Err == nil || notFound {
@@ -51,8 +56,13 @@ func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant)
 	if !out.Remote {
 		h.stats.countLoad(out.Took, r.failed)
 	}
-	if h.flights[f.Key] == f {
-		delete(h.flights, f.Key)
+	switch {
+	case h.flights[f.Key] == f:
+		h.unlist(f.Key)
+		c.apply(h, f, out, now)
+	case f.Cause == Reload && r.entry != nil && f.Old != nil && h.present == f.Old:
+		// Only a later reload can have superseded it, and that one may yet fail. The
+		// old value must not outlive a reload that succeeded.
 		c.apply(h, f, out, now)
 	}
 	h.Unlock()
@@ -63,13 +73,20 @@ func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant)
 // apply records the outcome of a current flight.
 func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now clock.Instant) {
 	e := f.result.entry
+	if e != nil {
+		h.failures.forget(f.Key)
+	}
 	if e != nil && !out.Private {
 		h.restores.exclude(f.Key) // the origin's answer is newer, even if it is not kept
 	}
 	switch {
 	case c.Closed():
 	case out.Private:
-		// The old value stays suspended: another refresh would be as useless.
+		// After a private error another reader may do better. After a private value
+		// the old one stays suspended: another refresh would be as useless.
+		if out.Err != nil && h.present != nil {
+			c.rule.Retry(&h.present.Life)
+		}
 	case f.result.failed:
 		if limit := maxFailingKeys / len(c.sides); out.Remote {
 			h.stats.Backoffs++
@@ -82,10 +99,8 @@ func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now c
 		}
 	case out.NoStore || f.result.voidFrom != 0 || !worthStoring(e, out, now):
 		// The origin has a newer answer, so the old one must not be served again.
-		h.failures.forget(f.Key)
 		h.Remove(h.present)
 	default:
-		h.failures.forget(f.Key)
 		stalled := f.Cause == Early && out.OwnExpiry && f.Old != nil &&
 			e.Expiry.Sub(f.Old.Expiry) < e.Expiry.Sub(now)/2
 		c.store(h, e, entry.Birth{Loaded: !out.Remote || out.Took > 0, Took: out.Took, Stalled: stalled}, now)

@@ -3,6 +3,7 @@ package core
 import (
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/slim"
 )
 
 // Cause is why a load began.
@@ -75,6 +76,9 @@ func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) A
 	}
 	return Answer[K, V]{Flight: f, Leader: true}
 }
+
+// unlist makes the key's flight, if any, no longer current.
+func (s *side[K, V]) unlist(key K) { s.flights = slim.Delete(s.flights, key, &s.peak) }
 
 // BeginRefresh begins a background load to replace e. It returns nil if e has
 // been replaced, or its key is loading or backing off.

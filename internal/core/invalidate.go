@@ -36,7 +36,7 @@ func (c *Core[K, V]) Delete(key K) {
 // supersede voids the key's load in flight, its back-off, and its restoring.
 func (s *side[K, V]) supersede(key K) {
 	if len(s.flights) > 0 {
-		delete(s.flights, key)
+		s.unlist(key)
 	}
 	s.failures.forget(key)
 	s.restores.exclude(key)

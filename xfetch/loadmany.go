@@ -1,0 +1,57 @@
+package xfetch
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/xfetch/xfetch/internal/core"
+)
+
+// manyLoader is Options.LoadMany.
+type manyLoader[K comparable, V any] func(context.Context, []K) (map[K]V, error)
+
+func (c *Cache[K, V]) pickLoadMany(core.Cause) loader[K, V] { return manyLoader[K, V](c.opts.LoadMany) }
+
+// load keeps the values that come with an error, which then stands for the rest.
+func (fn manyLoader[K, V]) load(ctx context.Context, _ *Cache[K, V], flights []*core.Flight[K, V], outs []core.Outcome[V]) {
+	keys := make([]K, len(flights))
+	for i, f := range flights {
+		keys[i] = f.Key
+	}
+	values, err := fn(ctx, keys)
+	private := err != nil && isPrivate(err)
+	if err == nil {
+		err = ErrNotFound
+	} else if errors.Is(err, ErrNotFound) && !onlyNotFound(err) {
+		err = mixedError{err}
+	}
+	for i, f := range flights {
+		value, found := values[f.Key]
+		outs[i] = core.Outcome[V]{Value: value, Private: private}
+		if !found {
+			outs[i].Err = err
+		}
+	}
+}
+
+// onlyNotFound reports whether every error that err joins is a not-found.
+func onlyNotFound(err error) bool {
+	joined, ok := errors.AsType[joinedError](err)
+	if !ok {
+		return errors.Is(err, ErrNotFound)
+	}
+	return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !onlyNotFound(part) })
+}
+
+type joinedError interface {
+	error
+	Unwrap() []error
+}
+
+// mixedError joins the not-founds of some keys with the failures of others. Nothing
+// says which are which, so it is a failure for all, and does not match ErrNotFound.
+type mixedError struct{ error }
+
+func (e mixedError) Is(target error) bool { return target != ErrNotFound && errors.Is(e.error, target) }
+func (e mixedError) As(target any) bool   { return errors.As(e.error, target) }
