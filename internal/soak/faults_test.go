@@ -1,0 +1,91 @@
+//go:build unix
+
+package soak_test
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/xfetch/xfetch/internal/soak"
+)
+
+const (
+	// A round has one outage, or two that may overlap, and then calm.
+	round = 13 * time.Second
+	// The longest outlasts a lease, a silent subscription, and both of the proxy's timeouts.
+	shortestOutage, longestOutage = 200 * time.Millisecond, 7 * time.Second
+	// mortal is the only proxy to be killed. The others live long enough to show a leak.
+	mortal = 2
+)
+
+// faults are listed by what they break, which has one at a time.
+var faults = [][]soak.Fault{
+	{soak.RedisKilled, soak.RedisPaused},
+	{soak.ProxyKilled, soak.ProxyFrozen},
+	{soak.OriginFails, soak.OriginDrops, soak.OriginBreaks, soak.OriginHangs},
+}
+
+// breakThings goes through all the faults in a random order, again and again. The
+// run begins and ends calm.
+func (f *fleet) breakThings(t *testing.T, random *rand.Rand, length time.Duration) {
+	var deck []soak.Fault
+	for at := round / 2; at+round <= length; at += round {
+		time.Sleep(at - f.journal.now())
+		if len(deck) == 0 {
+			deck = slices.Concat(faults...)
+			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		chosen := []soak.Fault{deck[0]}
+		deck = deck[1:]
+		if others := faults[random.IntN(len(faults))]; !slices.Contains(others, chosen[0]) {
+			chosen = append(chosen, others[random.IntN(len(others))])
+		}
+		var outages sync.WaitGroup
+		for _, fault := range chosen {
+			o := soak.Outage{Fault: fault, Proxy: random.IntN(len(f.proxies))}
+			if fault == soak.ProxyKilled {
+				o.Proxy = mortal
+			}
+			delay := time.Duration(random.Int64N(int64(time.Second)))
+			lasts := shortestOutage + time.Duration(random.Int64N(int64(longestOutage-shortestOutage)))
+			outages.Go(func() {
+				time.Sleep(delay)
+				o.From = f.journal.now()
+				mend := f.inflict(t, o)
+				time.Sleep(lasts)
+				mend()
+				o.To = f.journal.now()
+				f.journal.write(func(h *soak.History) { h.Outages = append(h.Outages, o) })
+			})
+		}
+		outages.Wait()
+	}
+}
+
+func (f *fleet) inflict(t *testing.T, o soak.Outage) (mend func()) {
+	freeze := func(process *os.Process) func() {
+		assert.NoError(t, process.Signal(syscall.SIGSTOP))
+		return func() { assert.NoError(t, process.Signal(syscall.SIGCONT)) }
+	}
+	switch p := f.proxies[o.Proxy]; o.Fault {
+	case soak.RedisKilled:
+		f.redis.Kill()
+		return func() { assert.NoError(t, f.redis.Restart()) }
+	case soak.RedisPaused:
+		return freeze(f.redis.Process())
+	case soak.ProxyKilled:
+		assert.ErrorContains(t, p.stop(syscall.SIGKILL), "killed")
+		return func() { assert.NoError(t, p.start()) }
+	case soak.ProxyFrozen:
+		return freeze(p.cmd.Process)
+	default:
+		return f.origin.suffer(o.Fault)
+	}
+}

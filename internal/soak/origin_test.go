@@ -1,0 +1,90 @@
+//go:build unix
+
+package soak_test
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/xfetch/xfetch/internal/soak"
+)
+
+const versionHeader = "X-Version"
+
+// origin numbers each of its answers, and writes it down.
+type origin struct {
+	journal *journal
+
+	mu     sync.Mutex
+	edits  map[string]int // by path, by tag, and under "" for the whole site
+	fault  soak.Fault
+	mended chan struct{}
+}
+
+// edit changes the pages that a purge is about to name.
+func (o *origin) edit(p soak.Purge) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.edits[p.Path+p.Tag]++
+}
+
+func (o *origin) suffer(fault soak.Fault) (mend func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.fault, o.mended = fault, make(chan struct{})
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.fault = ""
+		close(o.mended)
+	}
+}
+
+func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path := r.URL.Path
+	s := sectionOf(path)
+	v := soak.Version{Page: s.page(path, r.Header.Get("Cookie"), r.Header.Get("Accept-Language")), Terms: s.terms, Tag: tagOf(path)}
+	v.From = o.journal.now()
+	o.mu.Lock()
+	edition, fault, mended := o.edits[path]+o.edits[v.Tag]+o.edits[""], o.fault, o.mended
+	o.mu.Unlock()
+
+	switch fault {
+	case soak.OriginFails:
+		http.Error(w, "out of order", http.StatusServiceUnavailable)
+		return
+	case soak.OriginDrops:
+		panic(http.ErrAbortHandler)
+	case soak.OriginHangs:
+		<-mended // and then sends the edition that it had read, which may have been purged since
+	}
+	// Long enough for requests and purges to meet a load in flight.
+	time.Sleep(5*time.Millisecond + rand.N(60*time.Millisecond))
+
+	body := s.body(v.Page, edition)
+	v.Checksum, v.To = crc32.ChecksumIEEE(body), o.journal.now()
+	h, etag := w.Header(), fmt.Sprintf(`"%08x"`, v.Checksum)
+	h.Set(versionHeader, strconv.Itoa(o.journal.addVersion(v)))
+	h.Set("Cache-Control", s.cacheControl())
+	h.Set("Cache-Tag", v.Tag)
+	h.Set("Etag", etag)
+	if s.varies {
+		h.Set("Vary", "Accept-Language")
+	}
+	switch {
+	case fault == soak.OriginBreaks:
+		// With no Content-Length, only the missing last chunk tells.
+		_, _ = w.Write(body[:len(body)/2])
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	case r.Header.Get("If-None-Match") == etag:
+		w.WriteHeader(http.StatusNotModified)
+	default:
+		_, _ = w.Write(body)
+	}
+}

@@ -1,0 +1,120 @@
+//go:build unix
+
+package soak_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/xfetch/xfetch/internal/redistest"
+	"github.com/xfetch/xfetch/internal/soak"
+)
+
+var (
+	length = flag.Duration("soak", 0, "run the soak for this long, at least 2m")
+	seed   = flag.Uint64("soak.seed", rand.Uint64(), "repeats the requests and faults, though not their interleaving")
+	binary = flag.String("soak.binary", "", "the xfetch to run, in place of one built from this tree")
+)
+
+const (
+	// shortestSoak has a round for each fault.
+	shortestSoak = 2 * time.Minute
+	// patience is the longest that a request may take, or a proxy to start.
+	patience = 30 * time.Second
+	// idleTimeout closes the connections that an outage leaves behind before the next begins.
+	idleTimeout = time.Second
+)
+
+type fleet struct {
+	journal *journal
+	origin  *origin
+	redis   *redistest.Server
+	proxies []*proxy
+	client  *http.Client
+}
+
+func TestSoak(t *testing.T) {
+	if *length == 0 {
+		t.Skip("give -soak 10m -timeout 20m")
+	}
+	require.GreaterOrEqual(t, *length, shortestSoak, "-soak is too short for every fault")
+	require.NotEmpty(t, redistest.Program(), "the soak needs redis-server or valkey-server on PATH")
+	t.Logf("-soak.seed %d", *seed)
+
+	f := startFleet(t)
+	f.run(t)
+	for n, p := range f.proxies {
+		m, err := p.metrics(f.client)
+		require.NoError(t, err, p.log())
+		t.Logf("proxy %d: %.0f early refreshes, %.0f evictions, %.0f values from Redis, %.0f loads without it, %.0f resubscribes", n,
+			m["xfetch_early_refreshes_total"], m["xfetch_evictions_total"], m["xfetch_remote_hits_total"],
+			m["xfetch_remote_bypasses_total"], m["xfetch_remote_resubscribes_total"])
+		assert.Positive(t, m["xfetch_remote_hits_total"], "proxy %d shared nothing", n)
+		assert.EqualValues(t, 1, m["xfetch_remote_subscribed"], "proxy %d has not found Redis again", n)
+		assert.NoError(t, p.stop(syscall.SIGTERM), "proxy %d did not shut down cleanly", n)
+		assert.NotRegexp(t, "panic|DATA RACE", p.log())
+	}
+	f.journal.write(func(h *soak.History) { report(t, h) })
+}
+
+func startFleet(t *testing.T) *fleet {
+	dir, program := t.TempDir(), *binary
+	if program == "" {
+		program = filepath.Join(dir, "xfetch")
+		output, err := exec.Command("go", "build", "-o", program, "../../cmd/xfetch").CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	}
+	j := &journal{start: time.Now(), history: soak.History{Length: *length, Versions: map[int]soak.Version{}}}
+	f := &fleet{
+		journal: j, origin: &origin{journal: j, edits: map[string]int{}}, redis: redistest.Start(t),
+		client: &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout}},
+	}
+	server := httptest.NewUnstartedServer(f.origin)
+	server.Config.IdleTimeout = idleTimeout
+	server.Start()
+	t.Cleanup(server.Close)
+	for n := range 3 {
+		p := &proxy{logPath: filepath.Join(dir, fmt.Sprint("proxy", n, ".log")), command: []string{
+			program, "proxy", "--origin", server.URL, "--redis", "redis://" + f.redis.Addr,
+			"--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+			// Small enough to be reached.
+			"--max-bytes", "2MiB", "--load-timeout", "4s", "--origin-timeout", "5s",
+		}}
+		t.Cleanup(func() { _ = p.stop(syscall.SIGKILL) }) // it has ended already, unless the test failed
+		require.NoError(t, p.start())
+		f.proxies = append(f.proxies, p)
+	}
+	return f
+}
+
+func (f *fleet) run(t *testing.T) {
+	ctx, cancel := context.WithDeadline(t.Context(), f.journal.start.Add(*length))
+	defer cancel()
+	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, n)) }
+	requests, purges := stream(1), stream(2)
+	var all sync.WaitGroup
+	all.Go(func() { pace(ctx, requestsPerSecond, func() func() { return f.nextRequest(requests) }) })
+	all.Go(func() { pace(ctx, purgesPerSecond, func() func() { return f.nextPurge(purges) }) })
+	for n := range f.proxies {
+		all.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(time.Second / 2) {
+				f.sample(n)
+			}
+		})
+	}
+	f.breakThings(t, stream(3), *length)
+	all.Wait()
+}
