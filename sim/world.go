@@ -84,7 +84,8 @@ func (s *world) preload(ctx context.Context, keys int) {
 		for i, in := range s.instances {
 			a := in.BeginReload(k, 0)
 			in.Finish(a.Flight, &out, 0)
-			e := in.Collect(a).Entry
+			in.Collect(&a)
+			e := a.Entry
 			if s.tier == nil || i == 0 {
 				s.tally.countLife(-1, 0, e.Expiry)
 			}
@@ -108,9 +109,10 @@ func (s *world) play(reads []read) error {
 		if len(s.instances) > 1 {
 			in = &s.instances[s.routing.IntN(len(s.instances))]
 		}
+		var a answer
 		if !s.coalesces {
 			s.readUncoalesced(in, r)
-		} else if a := in.Read(r.Key, clock.Instant(r.At)); a.Entry == nil || a.Refresh || a.Stale {
+		} else if in.Read(&a, r.Key, clock.Instant(r.At)); a.Entry == nil || a.Refresh || a.Stale {
 			s.follow(in, r, a)
 		}
 	}
@@ -123,7 +125,8 @@ func (s *world) play(reads []read) error {
 
 func (s *world) readUncoalesced(in *instance, r read) {
 	now := clock.Instant(r.At)
-	if a := in.ReadMemory(r.Key, now, errMiss); a.Entry == nil || a.Refresh {
+	var a answer
+	if in.ReadMemory(&a, r.Key, now, errMiss); a.Entry == nil || a.Refresh {
 		s.follow(in, r, in.BeginUncoalesced(r.Key, now))
 	}
 }
@@ -196,7 +199,8 @@ func (s *world) finish(l *load, out outcome) answer {
 	s.waiting -= len(l.waiters)
 
 	// No result is private and nothing is invalidated, so all readers get the same.
-	a := l.instance.Collect(answer{Flight: l.flight})
+	a := answer{Flight: l.flight}
+	l.instance.Collect(&a)
 	for _, arrived := range l.waiters {
 		s.tally.countWait(arrived, time.Duration(now), a)
 	}

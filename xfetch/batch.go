@@ -77,8 +77,8 @@ func (b *batch[K, V]) read(keys []K) []core.Answer[K, V] {
 	var due []*entry.Entry[K, V]
 	for i, key := range keys {
 		if c.opts.LoadMany == nil && c.opts.Load == nil {
-			answers[i] = c.core.ReadMemory(key, now, errNoLoadMany)
-		} else if answers[i] = c.core.Read(key, now); answers[i].Refresh {
+			c.core.ReadMemory(&answers[i], key, now, errNoLoadMany)
+		} else if c.core.Read(&answers[i], key, now); answers[i].Refresh {
 			due = append(due, answers[i].Entry)
 		}
 	}
@@ -109,10 +109,10 @@ func (b *batch[K, V]) startLoads(answers []core.Answer[K, V]) {
 	}
 	if c.opts.LoadMany == nil {
 		for _, f := range led {
-			c.newJob(f).start(b.ctx, c.pickLoad)
+			c.startJob(b.ctx, c.pickLoad, f)
 		}
 	} else if len(led) > 0 {
-		c.newJob(led...).start(b.ctx, c.pickLoadMany)
+		c.startJob(b.ctx, c.pickLoadMany, led...)
 	}
 }
 
@@ -127,14 +127,15 @@ func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) (waited bool) {
 		// which must not lie unstarted while this call waits for another.
 		for i, a := range answers {
 			if a.Flight != nil {
-				answers[i], waited = w.waitUntilDone(a), true
+				w.waitUntilDone(&answers[i])
+				waited = true
 			}
 		}
 		var again []core.Answer[K, V]
 		final := answers[:0]
 		for _, a := range answers {
 			if a.Flight != nil {
-				a = b.cache.core.Collect(a)
+				b.cache.core.Collect(&a)
 			}
 			if a.Flight != nil {
 				again = append(again, a)

@@ -71,10 +71,13 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 
 // getSlowly is apart from Get to keep a hit's stack frame small.
 func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
+	var a core.Answer[K, V]
 	if c.opts.Load == nil {
-		return c.valueOf(c.core.ReadMemory(key, c.watch.Now(), errNoLoad))
+		c.core.ReadMemory(&a, key, c.watch.Now(), errNoLoad)
+	} else {
+		c.read(ctx, &a, key, c.pickLoad)
 	}
-	return c.valueOf(c.read(ctx, key, c.pickLoad))
+	return c.valueOf(&a)
 }
 
 // Reload loads the key now and returns the result, while other callers keep the
@@ -83,9 +86,9 @@ func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 // fails, Reload returns the error, and the present value stays.
 func (c *Cache[K, V]) Reload(ctx context.Context, key K) (V, error) {
 	if c.opts.Load == nil {
-		return c.valueOf(core.Answer[K, V]{Err: errNoLoad})
+		return c.valueOf(&core.Answer[K, V]{Err: errNoLoad})
 	}
-	return c.valueOf(c.reload(ctx, key, c.pickLoad))
+	return c.valueOf(new(c.reload(ctx, key, c.pickLoad)))
 }
 
 // Peek returns the key's value if it is in memory and live. It does not load or
@@ -121,7 +124,7 @@ func (c *Cache[K, V]) copyOf(value V) V {
 	return c.opts.Clone(value)
 }
 
-func (c *Cache[K, V]) valueOf(a core.Answer[K, V]) (value V, err error) {
+func (c *Cache[K, V]) valueOf(a *core.Answer[K, V]) (value V, err error) {
 	if a.Err != nil {
 		return value, a.Err
 	}

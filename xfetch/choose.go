@@ -33,12 +33,15 @@ func (c *Cache[K, V]) FetchWith(ctx context.Context, key K, choose func(Cause) L
 	if e := c.core.Hit(key); e != nil {
 		return c.describeHit(e)
 	}
-	return c.describe(c.read(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) }))
+	var a core.Answer[K, V]
+	c.read(ctx, &a, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) })
+	return c.describe(&a)
 }
 
 // ReloadWith is [Cache.Reload] with a loader chosen as for [Cache.FetchWith].
 func (c *Cache[K, V]) ReloadWith(ctx context.Context, key K, choose func(Cause) Loader[K, V]) (V, Info, error) {
-	return c.describe(c.reload(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) }))
+	a := c.reload(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) })
+	return c.describe(&a)
 }
 
 var causes = [...]Cause{

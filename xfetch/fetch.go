@@ -82,10 +82,13 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Co
 	if e := c.core.Hit(key); e != nil {
 		return c.describeHit(e)
 	}
+	var a core.Answer[K, V]
 	if load == nil {
-		return c.describe(c.core.ReadMemory(key, c.watch.Now(), errNilLoader))
+		c.core.ReadMemory(&a, key, c.watch.Now(), errNilLoader)
+	} else {
+		c.read(ctx, &a, key, func(core.Cause) loader[K, V] { return resultLoader[K, V](load) })
 	}
-	return c.describe(c.read(ctx, key, func(core.Cause) loader[K, V] { return resultLoader[K, V](load) }))
+	return c.describe(&a)
 }
 
 func (c *Cache[K, V]) describeHit(e *entry.Entry[K, V]) (V, Info, error) {
@@ -94,7 +97,7 @@ func (c *Cache[K, V]) describeHit(e *entry.Entry[K, V]) (V, Info, error) {
 }
 
 // describe turns a final answer into the results of a Fetch.
-func (c *Cache[K, V]) describe(a core.Answer[K, V]) (V, Info, error) {
+func (c *Cache[K, V]) describe(a *core.Answer[K, V]) (V, Info, error) {
 	value, err := c.valueOf(a)
 	if err != nil {
 		return value, Info{}, err

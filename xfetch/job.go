@@ -41,6 +41,11 @@ func (c *Cache[K, V]) newJob(flights ...*core.Flight[K, V]) *job[K, V] {
 	return j
 }
 
+// startJob runs a load that its caller waits for.
+func (c *Cache[K, V]) startJob(caller context.Context, pick picker[K, V], flights ...*core.Flight[K, V]) {
+	c.newJob(flights...).start(caller, pick)
+}
+
 func (j *job[K, V]) loads(key K) bool {
 	return slices.ContainsFunc(j.flights, func(f *core.Flight[K, V]) bool { return f.Key == key })
 }

@@ -87,9 +87,10 @@ func (h *history) record(began, ended int64, op keyOp, keys ...int) {
 
 // dawdle lets others run, in the same instant of fake time or a later one.
 func dawdle(n int) {
-	if n%4 == 0 {
+	switch n % 4 {
+	case 0:
 		time.Sleep(time.Duration(n%3) * time.Millisecond)
-	} else if n%4 == 1 {
+	case 1:
 		runtime.Gosched()
 	}
 }

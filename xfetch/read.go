@@ -12,17 +12,14 @@ import (
 // goroutine, and is never kept, so that what it captures can stay on the stack.
 type picker[K comparable, V any] func(core.Cause) loader[K, V]
 
-// read is the slow path of one key. It returns an entry or an error.
-func (c *Cache[K, V]) read(ctx context.Context, key K, pick picker[K, V]) core.Answer[K, V] {
+// read is the slow path of one key. It fills in a with an entry or an error.
+func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pick picker[K, V]) {
 	now := c.watch.Now()
-	a := c.core.Read(key, now)
-	if a.Refresh {
+	if c.core.Read(a, key, now); a.Refresh {
 		c.refresh(ctx, pick, now, a.Entry)
+	} else if a.Flight != nil {
+		c.resolve(ctx, a, pick)
 	}
-	if a.Flight == nil {
-		return a
-	}
-	return c.resolve(ctx, a, pick)
 }
 
 // reload loads a key now. It returns an entry or an error.
@@ -33,7 +30,9 @@ func (c *Cache[K, V]) reload(ctx context.Context, key K, pick picker[K, V]) core
 			return core.Answer[K, V]{Err: errCycle}
 		}
 	}
-	return c.resolve(ctx, c.core.BeginReload(key, c.watch.Now()), pick)
+	a := c.core.BeginReload(key, c.watch.Now())
+	c.resolve(ctx, &a, pick)
+	return a
 }
 
 // refresh replaces entries with one background load, if there is a slot for it.
@@ -57,16 +56,15 @@ func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], now clock.
 }
 
 // resolve runs and waits for loads until the answer is an entry or an error.
-func (c *Cache[K, V]) resolve(ctx context.Context, a core.Answer[K, V], pick picker[K, V]) core.Answer[K, V] {
+func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick picker[K, V]) {
 	w := c.newWaiter(ctx)
 	defer w.stop()
 	for a.Flight != nil {
 		if a.Leader {
-			c.newJob(a.Flight).start(ctx, pick)
+			c.startJob(ctx, pick, a.Flight)
 		}
-		if a = w.waitUntilDone(a); a.Flight != nil {
-			a = c.core.Collect(a)
+		if w.waitUntilDone(a); a.Flight != nil {
+			c.core.Collect(a)
 		}
 	}
-	return a
 }

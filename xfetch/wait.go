@@ -31,42 +31,41 @@ func (w *waiter[K, V]) stop() {
 	}
 }
 
-// waitUntilDone returns a once its load is done, or else the answer of a caller
-// that stops waiting: an old value or an error.
-func (w *waiter[K, V]) waitUntilDone(a core.Answer[K, V]) core.Answer[K, V] {
+// waitUntilDone returns once a's load is done. If the caller stops waiting first, a
+// becomes an old value or an error.
+func (w *waiter[K, V]) waitUntilDone(a *core.Answer[K, V]) {
 	c, f := w.cache, a.Flight
-	if parent := c.callingJob(w.ctx); parent != nil {
-		if !c.nesting.enter(parent, f) {
-			return core.Answer[K, V]{Err: errCycle}
-		}
-		defer c.nesting.leave(parent, f)
+	parent := c.callingJob(w.ctx)
+	if parent != nil && !c.nesting.enter(parent, f) {
+		a.Flight, a.Err = nil, errCycle
+		return
 	}
-	impatient, cancelled := w.impatient, w.ctx.Done()
-	if a.Reloads() {
-		impatient = nil
-	}
-	if impatient == nil && cancelled == nil {
+	if cancelled := w.ctx.Done(); cancelled == nil && w.impatient == nil {
 		<-f.Done // much cheaper than a select
+	} else {
+		w.waitOrLeave(a, cancelled)
 	}
-	// The loop prefers a load that is done to a context that has ended too.
-	for !isClosed(f.Done) {
+	if parent != nil {
+		c.nesting.leave(parent, f)
+	}
+}
+
+// waitOrLeave prefers a load that is done to a context that has ended too.
+func (w *waiter[K, V]) waitOrLeave(a *core.Answer[K, V], cancelled <-chan struct{}) {
+	impatient, done := w.impatient, a.Flight.Done
+	for a.Flight != nil && !isClosed(done) {
 		select {
-		case <-f.Done:
+		case <-done:
 		case <-impatient:
-			impatient = nil
-			if isClosed(f.Done) {
-				break
-			}
-			if old := c.core.FallBack(f, nil, c.watch.Now()); old.Entry != nil {
-				return old
+			if impatient = nil; !isClosed(done) && !a.Reloads() {
+				w.cache.core.FallBack(a)
 			}
 		case <-cancelled:
-			if !isClosed(f.Done) {
-				return core.Answer[K, V]{Err: w.ctx.Err()}
+			if !isClosed(done) {
+				a.Flight, a.Err = nil, w.ctx.Err()
 			}
 		}
 	}
-	return a
 }
 
 func isClosed(ch <-chan struct{}) bool {

@@ -57,7 +57,7 @@ type result[K comparable, V any] struct {
 }
 
 // lead begins a load.
-func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) Answer[K, V] {
+func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) *Flight[K, V] {
 	f := &Flight[K, V]{
 		Key: key, Cause: cause, Began: now, Done: make(chan struct{}),
 		hash: h.hash, tagDrops: c.tagDrops.Load(),
@@ -74,7 +74,7 @@ func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) A
 			f.Old.Suspend()
 		}
 	}
-	return Answer[K, V]{Flight: f, Leader: true}
+	return f
 }
 
 // unlist makes the key's flight, if any, no longer current.
@@ -89,11 +89,11 @@ func (c *Core[K, V]) BeginRefresh(e *entry.Entry[K, V], now clock.Instant) *Flig
 		return nil
 	}
 	if !e.Live(now) {
-		return c.lead(h, e.Key, Revalidate, now).Flight
+		return c.lead(h, e.Key, Revalidate, now)
 	}
 	h.stats.EarlyRefreshes++
 	h.stats.RefreshGap.observe(e.Expiry.Sub(now))
-	return c.lead(h, e.Key, Early, now).Flight
+	return c.lead(h, e.Key, Early, now)
 }
 
 // BeginReload begins a load that supersedes any in flight, and ignores back-off.
@@ -103,5 +103,5 @@ func (c *Core[K, V]) BeginReload(key K, now clock.Instant) Answer[K, V] {
 	if err := c.refusal(key); err != nil {
 		return Answer[K, V]{Err: err}
 	}
-	return c.lead(h, key, Reload, now)
+	return Answer[K, V]{Flight: c.lead(h, key, Reload, now), Leader: true}
 }

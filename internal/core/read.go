@@ -10,6 +10,9 @@ import (
 
 // Answer is what a reader is told: a value, an error, or a load to wait for.
 // Exactly one of Entry, Err and Flight is set.
+//
+// It is filled in through a pointer. Copies in each frame would make every new
+// goroutine that joins a load grow its stack, which trebles the cost of joining.
 type Answer[K comparable, V any] struct {
 	Entry  *entry.Entry[K, V]
 	Err    error
@@ -26,13 +29,14 @@ type Answer[K comparable, V any] struct {
 
 // Reloads reports whether the reader asked for the load that it waits for, and so
 // has no use for an old value.
-func (a Answer[K, V]) Reloads() bool { return a.Leader && a.Flight.Cause == Reload }
+func (a *Answer[K, V]) Reloads() bool { return a.Leader && a.Flight.Cause == Reload }
 
-func answerWith[K comparable, V any](e *entry.Entry[K, V]) Answer[K, V] {
+func (a *Answer[K, V]) setLive(e *entry.Entry[K, V]) {
 	if e.NotFound() {
-		return Answer[K, V]{Err: ErrNotFound}
+		a.Err = ErrNotFound
+	} else {
+		a.Entry = e
 	}
-	return Answer[K, V]{Entry: e}
 }
 
 // Hit is the fast path of Read, for a value that is live and far from a refresh.
@@ -51,106 +55,103 @@ func (c *Core[K, V]) Peek(key K) *entry.Entry[K, V] {
 	return nil
 }
 
-// Read answers one read. On a miss it joins the key's load, or begins one.
-func (c *Core[K, V]) Read(key K, now clock.Instant) Answer[K, V] { return c.read(key, now, nil) }
+// Read fills in a, which must be zero. On a miss it joins the key's load, or
+// begins one.
+func (c *Core[K, V]) Read(a *Answer[K, V], key K, now clock.Instant) { c.read(a, key, now, nil) }
 
 // ReadMemory is Read for a reader that cannot load. A miss is answered with err.
-func (c *Core[K, V]) ReadMemory(key K, now clock.Instant, err error) Answer[K, V] {
-	return c.read(key, now, err)
+func (c *Core[K, V]) ReadMemory(a *Answer[K, V], key K, now clock.Instant, err error) {
+	c.read(a, key, now, err)
 }
 
-func (c *Core[K, V]) read(key K, now clock.Instant, cannotLoad error) Answer[K, V] {
+func (c *Core[K, V]) read(a *Answer[K, V], key K, now clock.Instant, cannotLoad error) {
 	e := c.table.Get(key)
 	if e != nil {
 		shard.Touch(&e.Life)
 	}
 	if e == nil || !e.Live(now) {
 		h := c.lock(key, c.table.Hash(key))
-		defer h.Unlock()
 		if e = h.present; e == nil || !e.Live(now) {
-			h.stats.Misses++
-			if cannotLoad != nil {
-				return Answer[K, V]{Err: cmp.Or(c.refusal(key), cannotLoad)}
-			}
-			a := c.miss(h, key, now)
-			if a.Flight != nil {
+			if h.stats.Misses++; cannotLoad != nil {
+				a.Err = cmp.Or(c.refusal(key), cannotLoad)
+			} else if c.miss(a, h, key, now); a.Flight != nil {
 				h.stats.Waits++
 			}
-			return a
+			h.Unlock()
+			return
 		}
+		h.Unlock()
 	}
 	c.table.CountHit()
-	a := answerWith(e)
+	a.setLive(e)
 	a.Refresh = !e.Settled(now) && c.rule.Due(&e.Life, now)
-	return a
 }
 
 // miss answers for a key that has no live entry.
-func (c *Core[K, V]) miss(h held[K, V], key K, now clock.Instant) Answer[K, V] {
-	if err := c.refusal(key); err != nil {
-		return Answer[K, V]{Err: err}
+func (c *Core[K, V]) miss(a *Answer[K, V], h held[K, V], key K, now clock.Instant) {
+	if a.Err = c.refusal(key); a.Err != nil {
+		return
 	}
 	f := h.flights[key]
 	if old := h.present; old != nil && now < old.Expiry.Add(c.windows(&old.Life).StaleWhileRevalidate) {
 		h.stats.StaleAnswers++
-		return Answer[K, V]{Entry: old, Stale: true, Refresh: f == nil}
+		a.Entry, a.Stale, a.Refresh = old, true, f == nil
+	} else if f != nil {
+		a.Flight, a.tagDrops = f, c.tagDrops.Load().count
+	} else if err := h.failures.backoff(key, now); err == nil {
+		a.Flight, a.Leader = c.lead(h, key, Miss, now), true
+	} else if h.stats.Backoffs++; !c.fallBack(a, h, now) {
+		a.Err = err
 	}
-	if f != nil {
-		return Answer[K, V]{Flight: f, tagDrops: c.tagDrops.Load().count}
-	}
-	if err := h.failures.backoff(key, now); err != nil {
-		h.stats.Backoffs++
-		return c.fallBack(h, err, now)
-	}
-	return c.lead(h, key, Miss, now)
 }
 
 // fallBack answers with the key's value if it may stand in for a failed load.
-func (c *Core[K, V]) fallBack(h held[K, V], err error, now clock.Instant) Answer[K, V] {
+func (c *Core[K, V]) fallBack(a *Answer[K, V], h held[K, V], now clock.Instant) bool {
 	old := h.present
 	if old == nil || old.NotFound() || now >= old.Expiry.Add(c.windows(&old.Life).StaleIfError) {
-		return Answer[K, V]{Err: err}
+		return false
 	}
-	if !old.Live(now) {
+	if *a = (Answer[K, V]{Entry: old, Stale: !old.Live(now)}); a.Stale {
 		h.stats.StaleAnswers++
 	}
-	return Answer[K, V]{Entry: old, Stale: !old.Live(now)}
+	return true
 }
 
-// FallBack answers a reader whose load failed with err, or is taking too long.
-// It looks in the table and not at the entry that the load set out to replace,
-// which may have been invalidated since.
-func (c *Core[K, V]) FallBack(f *Flight[K, V], err error, now clock.Instant) Answer[K, V] {
-	h := c.lock(f.Key, f.hash)
+// FallBack gives an old value, if one may be served, to a reader whose load has
+// failed or is taking too long. It looks in the table and not at the entry that the
+// load set out to replace, which may have been invalidated since.
+func (c *Core[K, V]) FallBack(a *Answer[K, V]) bool {
+	now := c.watch.Now()
+	h := c.lock(a.Flight.Key, a.Flight.hash)
 	defer h.Unlock()
-	return c.fallBack(h, err, now)
+	return c.fallBack(a, h, now)
 }
 
-// Collect answers a reader whose load is done. If the result is not for this
-// reader, the answer may be another load to wait for.
-func (c *Core[K, V]) Collect(waited Answer[K, V]) Answer[K, V] {
-	f := waited.Flight
-	result := &f.result
-	switch {
-	case result.private && !waited.Leader, result.voidFrom != 0 && result.voidFrom <= waited.tagDrops:
-		return c.readAgain(f, c.watch.Now())
+// Collect updates the answer of a reader whose load is done. If the result is not
+// for this reader, the answer may be another load to wait for.
+func (c *Core[K, V]) Collect(a *Answer[K, V]) {
+	switch result := &a.Flight.result; {
+	case result.private && !a.Leader, result.voidFrom != 0 && result.voidFrom <= a.tagDrops:
+		c.readAgain(a)
 	case result.err == nil:
-		return Answer[K, V]{Entry: result.entry, Loaded: true, Leader: waited.Leader, Remote: result.remote}
-	case result.failed && !waited.Reloads():
-		return c.FallBack(f, result.err, c.watch.Now())
+		a.Flight, a.Entry, a.Loaded, a.Remote = nil, result.entry, true, result.remote
+	case !result.failed || a.Reloads() || !c.FallBack(a):
+		*a = Answer[K, V]{Err: result.err}
 	}
-	return Answer[K, V]{Err: result.err}
 }
 
-func (c *Core[K, V]) readAgain(f *Flight[K, V], now clock.Instant) Answer[K, V] {
+func (c *Core[K, V]) readAgain(a *Answer[K, V]) {
+	f, now := a.Flight, c.watch.Now()
+	*a = Answer[K, V]{}
 	h := c.lock(f.Key, f.hash)
 	defer h.Unlock()
 	switch {
 	case h.present != nil && h.present.Live(now):
-		return answerWith(h.present)
+		a.setLive(h.present)
 	case f.result.private && !c.Closed():
 		// Joining again would line the readers up, one private load after another.
-		return c.lead(h, f.Key, Alone, now)
+		a.Flight, a.Leader = c.lead(h, f.Key, Alone, now), true
+	default:
+		c.miss(a, h, f.Key, now)
 	}
-	return c.miss(h, f.Key, now)
 }

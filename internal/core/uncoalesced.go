@@ -9,7 +9,7 @@ import "github.com/xfetch/xfetch/clock"
 func (c *Core[K, V]) BeginUncoalesced(key K, now clock.Instant) Answer[K, V] {
 	h := c.lock(key, c.table.Hash(key))
 	defer h.Unlock()
-	return c.lead(h, key, Alone, now)
+	return Answer[K, V]{Flight: c.lead(h, key, Alone, now), Leader: true}
 }
 
 // FinishUncoalesced is Finish for a load from BeginUncoalesced. Each result is
