@@ -199,15 +199,22 @@ func (l stallListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
+// stallConn hides the ReadFrom of a TCPConn, which would write a WebSocket's
+// messages under the deadline of its handshake.
 type stallConn struct {
-	*net.TCPConn
+	halfCloser
 	timeout time.Duration
+}
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
 }
 
 func (c *stallConn) Write(p []byte) (written int, err error) {
 	for {
 		_ = c.SetWriteDeadline(time.Now().Add(c.timeout)) // fails only where Write will
-		n, err := c.TCPConn.Write(p[written:])
+		n, err := c.halfCloser.Write(p[written:])
 		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}

@@ -38,7 +38,7 @@ func (c *proxyCmd) originTransport() *http.Transport {
 // forwarder sends requests to the origin.
 func (c *proxyCmd) forwarder(transport http.RoundTripper, log *slog.Logger) http.Handler {
 	complaints := rate.Sometimes{Interval: time.Second}
-	proxy := &httputil.ReverseProxy{
+	template := httputil.ReverseProxy{
 		Rewrite:    c.rewrite,
 		Transport:  transport,
 		BufferPool: &copyBuffers{},
@@ -59,10 +59,30 @@ func (c *proxyCmd) forwarder(transport http.RoundTripper, log *slog.Logger) http
 			http.Error(w, "This is a reverse proxy, and opens no tunnels.", http.StatusMethodNotAllowed)
 			return
 		}
-		// Or net/http would guess a type, and might turn a user's text into HTML.
-		w.Header()["Content-Type"] = nil
+		if r.URL.Opaque != "" || c.Origin.Path != "" && climbs(r.URL.Path) {
+			http.Error(w, "The request's path must begin with a slash, and have no \"..\" segment.", http.StatusBadRequest)
+			return
+		}
+		proxy := template
+		proxy.ModifyResponse = func(*http.Response) error {
+			// Or net/http would guess a type, and might turn a user's text into HTML.
+			// Any earlier, and an interim response would clear it.
+			w.Header()["Content-Type"] = nil
+			return nil
+		}
 		proxy.ServeHTTP(w, r)
 	})
+}
+
+// climbs reports whether an origin might resolve path to somewhere above its
+// start. Some take a backslash for a slash, and some drop what follows a semicolon.
+func climbs(path string) bool {
+	for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if name, _, _ := strings.Cut(segment, ";"); name == ".." {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *proxyCmd) rewrite(r *httputil.ProxyRequest) {
