@@ -94,7 +94,8 @@ func FuzzVariantKeys(f *testing.F) {
 	f.Add("a", "b", "ab", "")
 	f.Fuzz(func(t *testing.T, a1, b1, a2, b2 string) {
 		ix := &index{Fields: []string{"A", "B"}}
-		same := slot{}.variant(ix, header("A", a1, "B", b1)).key == slot{}.variant(ix, header("A", a2, "B", b2)).key
+		key := func(a, b string) string { return slot{}.variant(ix, &http.Request{Header: header("A", a, "B", b)}).key }
+		same := key(a1, b1) == key(a2, b2)
 		require.Equal(t, a1 == a2 && b1 == b2, same)
 	})
 }

@@ -65,7 +65,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).Flush() // it stands in for a router that may hang
 		}
 	case a.err != nil:
-		writeError(w, r, a.err)
+		a.writeError(w, r)
 	default:
 		if v != nil {
 			v.running.Wait()
@@ -91,8 +91,8 @@ func (a *answer) write(w http.ResponseWriter, r *http.Request, t *traits) {
 
 // writeError answers a request that got no response. The answer is complete
 // when it returns, since ServeHTTP may yet have to wait for the router.
-func writeError(w http.ResponseWriter, r *http.Request, err error) {
-	if crash, ok := errors.AsType[*routerPanic](err); ok && !crash.aborted() {
+func (a *answer) writeError(w http.ResponseWriter, r *http.Request) {
+	if crash, ok := errors.AsType[*routerPanic](a.err); ok && !crash.aborted() {
 		panic(crash.value) // for the server, or recovery middleware, as without a cache
 	}
 	status := http.StatusBadGateway
@@ -103,6 +103,7 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 		}
 	}
 	w.Header().Set("Content-Length", "0")
+	w.Header().Add("Cache-Status", a.status)
 	w.WriteHeader(status)
 	_ = http.NewResponseController(w).Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -50,7 +51,7 @@ func (c *Cache) newLoad(ctx context.Context, r *http.Request, t *traits, s slot,
 func (l *load) run(ctx context.Context, _ string, previous **response) (result, error) {
 	background := l.cause == xfetch.CauseRefresh
 	if !l.start(ctx) {
-		return declined, nil
+		return result{}, errDeclined
 	}
 	if background {
 		l.leave()
@@ -65,7 +66,7 @@ func (l *load) run(ctx context.Context, _ string, previous **response) (result, 
 	switch {
 	case !background:
 	case old == nil:
-		return declined, nil
+		return result{}, errDeclined
 	case l.takeIdentity(old):
 	case isIndex:
 		return l.renew(old), nil
@@ -99,7 +100,11 @@ func (l *load) fetch(ctx context.Context, old *response) (result, error) {
 	s := &response{status: resp.StatusCode, credentialed: l.traits.credentials}
 	h := resp.Header
 	validated := resp.StatusCode == http.StatusNotModified && old != nil
+	var aside http.Header
 	if validated {
+		if (l.traits.who == credentialed || setsCookie(h)) && !c.options.judge(old.status, h, l.traits.who).public {
+			h, aside = setAside(h) // old's marks do not speak for this user's fields
+		}
 		s.status, s.body, h = old.status, old.body, old.freshened(h)
 	}
 	ruling := c.options.judge(s.status, h, l.traits.who)
@@ -107,7 +112,7 @@ func (l *load) fetch(ctx context.Context, old *response) (result, error) {
 	storable := ruling.storable && len(resp.Trailer) == 0 && (len(fields) == 0 || l.slot.depth < maxVaryDepth)
 	if !storable && !validated {
 		l.outcome.stream = body
-		return l.refuse(old, s.status), nil
+		return l.refuse(old, s.status)
 	}
 
 	switch err := body.head.fill(ctx, resp, c.options.MaxBodyBytes); {
@@ -116,7 +121,7 @@ func (l *load) fetch(ctx context.Context, old *response) (result, error) {
 		return declined, nil
 	case (errors.Is(err, errTooLarge) || errors.Is(err, errTooSlow)) && !validated:
 		l.outcome.stream = body
-		return l.refuse(old, s.status), nil
+		return l.refuse(old, s.status)
 	case err != nil && !validated:
 		_ = body.Close()
 		l.outcome.err = err
@@ -127,6 +132,7 @@ func (l *load) fetch(ctx context.Context, old *response) (result, error) {
 	_ = body.Close()
 
 	shared, own := split(h, ruling.withheld)
+	maps.Copy(own, aside)
 	if s.status != http.StatusNoContent {
 		shared["Content-Length"] = []string{strconv.Itoa(len(s.body))}
 	}
@@ -135,7 +141,7 @@ func (l *load) fetch(ctx context.Context, old *response) (result, error) {
 	s.age = age + s.loaded.Sub(received)
 	l.outcome.response, l.outcome.own = s, own
 	if !storable {
-		return l.refuse(old, s.status), nil
+		return l.refuse(old, s.status)
 	}
 	return l.store(ctx, s, fields, tagsOf(l.request, h))
 }

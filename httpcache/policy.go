@@ -28,7 +28,7 @@ type terms struct {
 	lifetime             time.Duration
 	staleWhileRevalidate time.Duration
 	staleIfError         time.Duration
-	public               bool // marked public or has s-maxage
+	public               bool // marked public or has an s-maxage above zero
 }
 
 // reusable reports whether a response may answer any request without the
@@ -57,7 +57,7 @@ func (o *Options) judge(status int, h http.Header, who audience) ruling {
 	}
 
 	r := ruling{withheld: d.withheld}
-	r.public = (d.public || d.sMaxAge.present) && !d.private
+	r.public = (d.public || d.sMaxAge.value > 0) && !d.private // s-maxage=0 is how origins say "do not share"
 	var timed, selectable bool
 	r.lifetime, timed = o.lifetime(status, h, &d, expires)
 	r.vary, selectable = parseVary(h)
@@ -72,7 +72,7 @@ func (o *Options) judge(status int, h http.Header, who audience) ruling {
 	case d.noStore && !d.mustUnderstand:
 	case d.private && who != oneUser:
 	case !r.allow(who):
-	case !r.public && (len(h["Set-Cookie"]) > 0 || len(h["Set-Cookie2"]) > 0):
+	case !r.public && setsCookie(h):
 	default:
 		r.storable = r.reusable() || r.staleIfError > 0 || hasValidator(h)
 	}
@@ -136,6 +136,8 @@ func isStream(h http.Header) bool {
 	return strings.HasPrefix(kind, "text/event-stream") ||
 		strings.HasPrefix(kind, "multipart/x-mixed-replace") || len(h["Trailer"]) > 0
 }
+
+func setsCookie(h http.Header) bool { return len(h["Set-Cookie"]) > 0 || len(h["Set-Cookie2"]) > 0 }
 
 func hasValidator(h http.Header) bool { return h.Get("Etag") != "" || h.Get("Last-Modified") != "" }
 

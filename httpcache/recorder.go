@@ -29,6 +29,7 @@ type recorder struct {
 	status    int
 	announced bool
 	streaming bool
+	retracted bool
 
 	ready    chan struct{} // closed once response or err is set
 	response *http.Response
@@ -45,6 +46,9 @@ func (r *recorder) Header() http.Header { return r.header }
 func (r *recorder) WriteHeader(status int) {
 	switch {
 	case r.announced:
+		// Too late for the status, but this is all that tells of a failed template
+		// or a recovered panic.
+		r.retracted = r.retracted || status >= http.StatusInternalServerError && r.status < http.StatusInternalServerError
 	case status < http.StatusContinue || status > maxStatus:
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
 	case isInterim(status):
@@ -164,6 +168,9 @@ func (r *recorder) end(err error) {
 	if !r.announced && err != nil {
 		r.err = err
 		r.announce()
+	}
+	if err == nil && r.retracted {
+		err = errRetracted
 	}
 	r.WriteHeader(http.StatusOK)
 	_ = r.sink.CloseWithError(err)

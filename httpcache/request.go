@@ -19,10 +19,11 @@ const (
 
 // routingFields change which resource an origin takes a request to mean, or
 // the links it writes. Left out of the key, they would let one client choose
-// what all the others get.
+// what all the others get. A key holds their positions, so add only at the end.
 var routingFields = []string{
 	"X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "X-Forwarded-Prefix", "X-Forwarded-Scheme",
 	"X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
+	"X-Forwarded-Protocol", "X-Forwarded-Ssl", "X-Url-Scheme", "X-Http-Method", "X-Method-Override",
 }
 
 // conditionFields ask for less than the whole response. A load leaves them

@@ -2,6 +2,7 @@ package httpcache
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"strconv"
@@ -89,7 +90,7 @@ func (q *lookup) step(front foreground) (a answer, again bool) {
 	mark := c.passes.find(id)
 	if mark != nil {
 		if now := c.now(); !mark.expired(now) {
-			if !q.mayProbe() || !mark.startProbe(now) {
+			if !q.mayProbe(mark) || !mark.startProbe(now) {
 				return answer{status: q.missStatus()}, false
 			}
 			defer mark.endProbe()
@@ -114,16 +115,16 @@ func (q *lookup) step(front foreground) (a answer, again bool) {
 		return q.ownAnswer(got), false
 	case got.err != nil:
 		if err := q.request.Context().Err(); err != nil {
-			return answer{err: err}, false
+			return answer{err: err, status: q.missStatus()}, false
 		}
 		if isUnreachable(got.err) {
-			return answer{err: got.err}, false
+			return answer{err: got.err, status: q.missStatus()}, false
 		}
 	case s == nil:
 		q.waits++
 		again = got.declined && q.waits < maxWaits && q.mayLoad()
 	case s.index != nil:
-		q.slot = q.slot.variant(s.index, q.request.Header)
+		q.slot = q.slot.variant(s.index, q.request)
 		again = q.slot.depth <= maxVaryDepth
 	case s.allow(q.traits.who) && (s.reusable() || got.info.Stale):
 		return q.sharedAnswer(got), false
@@ -164,6 +165,9 @@ func (q *lookup) fetch(front foreground, force bool) fetched {
 	} else {
 		got.shared, got.info, got.err = c.engine.FetchWith(r.Context(), q.slot.key, choose)
 	}
+	if errors.Is(got.err, errDeclined) {
+		got.err = nil
+	}
 	switch s := got.shared; {
 	case started == nil:
 	case got.info.Stale && s.index == nil && s.allow(q.traits.who):
@@ -183,7 +187,9 @@ func (q *lookup) mayLoad() bool { return !q.wishes.noStore && !q.wishes.onlyIfCa
 
 // mayProbe is false for a request that a load would change: if the response is
 // likely to be its own, it should be the one it asked for.
-func (q *lookup) mayProbe() bool { return q.waits == 0 && !q.changedByLoad() }
+func (q *lookup) mayProbe(mark *pass) bool {
+	return q.waits == 0 && (mark.refusals == 0 || !q.changedByLoad())
+}
 
 func (q *lookup) changedByLoad() bool {
 	return q.traits.conditional || q.request.Method == http.MethodHead

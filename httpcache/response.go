@@ -234,3 +234,22 @@ func (s *response) freshened(h http.Header) http.Header {
 	}
 	return merged
 }
+
+// setAside takes out of a 304's header the fields that caching does not depend on.
+func setAside(h http.Header) (rest, aside http.Header) {
+	rest = h.Clone()
+	aside, _ = split(h, nil)
+	for _, name := range cachingFields {
+		delete(aside, name)
+	}
+	for name := range aside {
+		if delete(rest, name); describesBody(name) {
+			delete(aside, name)
+		}
+	}
+	return rest, aside
+}
+
+var cachingFields = []string{
+	"Cache-Control", "Cdn-Cache-Control", "Date", "Expires", "Vary", "Etag", "Cache-Tag", "Surrogate-Key", "Cache-Status",
+}

@@ -36,7 +36,11 @@ var (
 	refused = result{NoStore: true}
 )
 
-func decline(context.Context, string, **response) (result, error) { return declined, nil }
+// errDeclined is declined for a load that is no sign of a working origin. It
+// neither ends a back-off nor adds to it, and another client may yet refresh.
+var errDeclined = xfetch.PrivateError(errors.New("httpcache: the load has nothing to share"))
+
+func decline(context.Context, string, **response) (result, error) { return result{}, errDeclined }
 
 // fail reports a load that brought no whole response. The failure counts for
 // others only if the old response can stand in, or the origin is unreachable:
@@ -45,7 +49,7 @@ func (l *load) fail(old *response, err error) (result, error) {
 	if isUnreachable(err) || old != nil && old.coversFailure(l.cache.now()) {
 		return result{}, err
 	}
-	return declined, nil
+	return result{}, errDeclined
 }
 
 func isUnreachable(err error) bool {
@@ -54,17 +58,21 @@ func isUnreachable(err error) bool {
 }
 
 // refuse reports a response that cannot be stored.
-func (l *load) refuse(old *response, status int) result {
+func (l *load) refuse(old *response, status int) (result, error) {
 	if status >= http.StatusInternalServerError {
-		return declined // when the origin recovers, its clients should share a load
+		return result{}, errDeclined // when the origin recovers, its clients should share a load
 	}
 	if l.cause == xfetch.CauseMiss {
 		l.cache.passes.refuse(l.cache.passes.id(l.slot.key, l.traits.who), l.cache.now())
 	}
+	r := l.displace(old)
 	if l.traits.who == credentialed && (old == nil || !old.credentialed) {
-		return declined // anonymous clients may still have use for the old one
+		r = declined // anonymous clients may still have use for the old one
 	}
-	return l.displace(old)
+	if r.Private && status >= http.StatusBadRequest {
+		return result{}, errDeclined
+	}
+	return r, nil
 }
 
 // displace ends the stale windows of a response that cannot be renewed, and
@@ -98,7 +106,7 @@ func (l *load) store(ctx context.Context, s *response, fields, tags []string) (r
 	// The index has the variant's tags for the same reason.
 	ix := newIndex(fields)
 	stored.LoadTime = s.loaded.Sub(l.began)
-	_, _, err := l.cache.engine.Fetch(ctx, l.slot.variant(ix, l.request.Header).key,
+	_, _, err := l.cache.engine.Fetch(ctx, l.slot.variant(ix, l.request).key,
 		func(context.Context, string, **response) (result, error) { return stored, nil })
 	return l.indexResult(ix, tags), err
 }

@@ -8,10 +8,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/labstack/echo/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -325,4 +327,54 @@ func TestRefreshOfAnAnonymousPageCarriesNoTraceOfTheUser(t *testing.T) {
 	g.get("/", "X-Theme", "dark")
 	g.refresh(time.Minute, "/", "X-Theme", "dark", "Cookie", "alice")
 	assert.Equal(t, "dark page for nobody2", g.get("/", "X-Theme", "dark").body)
+}
+
+func TestUnmarked304LeavesOneUsersFieldsOutOfTheEntry(t *testing.T) {
+	everywhere(t, Options{}, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		for _, alice := range [][]string{{"Cookie", "alice"}, {"X-New-Session", "1"}} {
+			g := start(func(w http.ResponseWriter, r *http.Request) {
+				if r.Header.Get("If-None-Match") == "" {
+					respond(w, "page", cc, "public, max-age=60", "ETag", `"a"`)
+					return
+				}
+				if r.Header.Get("X-New-Session") != "" {
+					w.Header().Set("Set-Cookie", "alice")
+				}
+				w.Header().Set("X-Csrf-Token", "alice's")
+				w.WriteHeader(http.StatusNotModified)
+			})
+			g.get("/")
+			g.clock.Advance(2 * time.Minute)
+			assert.Equal(t, "alice's", g.get("/", alice...).header.Get("X-Csrf-Token"))
+			other := g.get("/")
+			assert.Equal(t, []string{"page", "XFetch; hit; ttl=60"}, []string{other.body, other.cacheStatus()})
+			assert.NotContains(t, other.header, "X-Csrf-Token")
+		}
+	})
+}
+
+func TestZeroSharedLifetimeDoesNotMakeAResponsePublic(t *testing.T) {
+	everywhere(t, Options{}, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		g := start(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set(cc, "max-age=60, s-maxage="+r.URL.RawQuery)
+			http.ServeContent(w, r, "", epoch.Add(-time.Hour), strings.NewReader(r.Header.Get("Cookie")))
+		})
+		for _, path := range []string{"/?0", "/?none"} {
+			g.get(path, "Cookie", "alice")
+			assert.Equal(t, "bob", g.get(path, "Cookie", "bob").body, path)
+		}
+	})
+}
+
+func TestClientCannotChooseTheSchemeThatOthersGet(t *testing.T) {
+	router := echo.New()
+	router.GET("/", func(c echo.Context) error {
+		respond(c.Response(), c.Scheme(), cc, minute)
+		return nil
+	})
+	for name, value := range map[string]string{"X-Forwarded-Protocol": "https", "X-Forwarded-Ssl": "on", "X-Url-Scheme": "https"} {
+		g := newRig(t, aroundRouter, Options{}, router, nil)
+		assert.Equal(t, "https", g.get("/", name, value).body, name)
+		assert.Equal(t, "http", g.get("/").body, name)
+	}
 }

@@ -3,6 +3,7 @@ package httpcache
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,14 +32,18 @@ type slot struct {
 	depth   int
 }
 
-// variant returns the slot below s for a request with header h. The values
-// are hashed, since they may be long, or secret.
-func (s slot) variant(ix *index, h http.Header) slot {
+// variant returns the slot below s for r. The values are hashed, since they
+// may be long, or secret.
+func (s slot) variant(ix *index, r *http.Request) slot {
 	var space [256]byte
 	b := appendPart(space[:0], s.key)
 	b = appendPart(b, ix.Generation)
 	for _, name := range ix.Fields {
-		b = appendSelector(b, name, h[name])
+		b = appendSelector(b, name, r.Header[name])
+		if name == "X-Forwarded-For" || name == "Forwarded" || name == "X-Real-Ip" {
+			// A proxy behind the cache has yet to put the client's address there.
+			b = appendPart(b, peerOf(r))
+		}
 	}
 	sum := sha256.Sum256(b)
 	covered := ix.Fields
@@ -46,6 +51,13 @@ func (s slot) variant(ix *index, h http.Header) slot {
 		covered = slices.Concat(s.covered, ix.Fields)
 	}
 	return slot{key: string(append(append(space[:0], variantKey), sum[:]...)), covered: covered, depth: s.depth + 1}
+}
+
+func peerOf(r *http.Request) string {
+	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
+		return host
+	}
+	return r.RemoteAddr
 }
 
 // uncovered returns those of vary that the key does not tell apart.

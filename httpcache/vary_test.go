@@ -146,3 +146,20 @@ func liveHeap() int64 {
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }
+
+func TestVaryByTheClientsAddressThatAProxyAddsLater(t *testing.T) {
+	fromHeader := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.RemoteAddr = r.Header.Get("X-Peer")
+			next.ServeHTTP(w, r)
+		})
+	}
+	for _, where := range []placement{aroundProxy, insideProxy} {
+		g := newRig(t, where, Options{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			respond(w, r.Header.Get("X-Forwarded-For"), cc, minute, "Vary", "X-Forwarded-For")
+		}), fromHeader)
+		assert.Equal(t, "192.0.2.1", g.get("/", "X-Peer", "192.0.2.1:1").body, where)
+		assert.Equal(t, "192.0.2.2", g.get("/", "X-Peer", "192.0.2.2:1").body, where)
+		assert.True(t, g.isHit("/", "X-Peer", "192.0.2.1:2"), where)
+	}
+}

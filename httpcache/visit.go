@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	errHijacked = errors.New("httpcache: the router took over the connection")
-	errNoClient = fmt.Errorf("httpcache: no client is waiting for this response: %w", http.ErrNotSupported)
+	errHijacked  = errors.New("httpcache: the router took over the connection")
+	errRetracted = errors.New("httpcache: the router reported an error after it had begun its response")
+	errNoClient  = fmt.Errorf("httpcache: no client is waiting for this response: %w", http.ErrNotSupported)
 	// errDirect tells a recorder, through its pipe, to write to the client from now on.
 	errDirect = errors.New("httpcache: streaming")
 )
