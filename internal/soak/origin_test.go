@@ -64,7 +64,7 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		<-mended // and then sends the edition that it had read, which may have been purged since
 	}
 	// Long enough for requests and purges to meet a load in flight.
-	time.Sleep(5*time.Millisecond + rand.N(60*time.Millisecond))
+	time.Sleep(s.delay + 5*time.Millisecond + rand.N(60*time.Millisecond))
 
 	body := s.body(v.Page, edition)
 	v.Checksum, v.To = crc32.ChecksumIEEE(body), o.journal.now()

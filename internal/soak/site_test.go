@@ -20,6 +20,7 @@ type section struct {
 	share    int // of requests, in percent
 	pages    int
 	maxBytes int
+	delay    time.Duration // beyond the origin's usual
 	terms    soak.Terms
 	scope    string // public, private, or empty
 	personal bool   // a client with a cookie gets a page of its own
@@ -27,11 +28,13 @@ type section struct {
 }
 
 var sections = []section{
-	{name: "hot", share: 25, pages: 8, maxBytes: 100 << 10, scope: "public", terms: soak.Terms{MaxAge: 2 * time.Second}},
+	{name: "hot", share: 20, pages: 8, maxBytes: 100 << 10, scope: "public", terms: soak.Terms{MaxAge: 2 * time.Second}},
+	// These are nearly always being loaded, so every fault meets loads in flight.
+	{name: "slow", share: 10, pages: 6, maxBytes: 16 << 10, delay: 700 * time.Millisecond, scope: "public", terms: soak.Terms{MaxAge: time.Second}},
 	// These hardly ever repeat, so they force evictions, and show whatever is kept for each key.
 	{name: "cold", share: 10, pages: 1 << 30, maxBytes: 16 << 10, scope: "public", terms: soak.Terms{MaxAge: 10 * time.Second}},
 	// These outlive any outage, so only a purge removes them.
-	{name: "lasting", share: 25, pages: 40, maxBytes: 16 << 10, scope: "public", terms: soak.Terms{MaxAge: 2 * time.Minute}},
+	{name: "lasting", share: 20, pages: 40, maxBytes: 16 << 10, scope: "public", terms: soak.Terms{MaxAge: 2 * time.Minute}},
 	{name: "translated", share: 10, pages: 6, maxBytes: 4 << 10, scope: "public", varies: true, terms: soak.Terms{MaxAge: 5 * time.Second}},
 	{name: "revalidated", share: 5, pages: 10, maxBytes: 4 << 10, scope: "public", terms: soak.Terms{MaxAge: time.Second, StaleWhileRevalidate: 2 * time.Second}},
 	{name: "shielded", share: 10, pages: 10, maxBytes: 4 << 10, scope: "public", terms: soak.Terms{MaxAge: time.Second, StaleIfError: 5 * time.Second}},
