@@ -53,6 +53,7 @@ func TestHitAllocations(t *testing.T) {
 	}
 	assert.LessOrEqual(t, testing.AllocsPerRun(100, warmHandler(t, browser, cc, "max-age=3600")), 2.0)
 	assert.LessOrEqual(t, testing.AllocsPerRun(100, warmHandler(t, browser, cc, "max-age=3600", "Vary", "Accept-Encoding")), 3.0)
+	assert.LessOrEqual(t, testing.AllocsPerRun(100, warmTransport(t, browser)), 4.0)
 }
 
 func BenchmarkHandler(b *testing.B) {
@@ -79,23 +80,41 @@ func BenchmarkHandler(b *testing.B) {
 	}
 }
 
-func BenchmarkTransportHit(b *testing.B) {
+// warmTransport returns a function that makes one request.
+func warmTransport(t testing.TB, request []string) func() {
 	origin := page(cc, "max-age=3600")
 	transport, err := NewTransport(roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		w := httptest.NewRecorder()
 		origin(w, r)
 		return w.Result(), nil
 	}), Options{})
-	require.NoError(b, err)
-	defer transport.Close()
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = transport.Close() })
 	r, err := http.NewRequest("GET", "http://shop.example/products/42?view=full", nil)
-	require.NoError(b, err)
-	b.ReportAllocs()
-	for b.Loop() {
+	require.NoError(t, err)
+	r.Header = header(request...)
+	send := func() {
 		resp, err := transport.RoundTrip(r)
 		if err != nil {
-			b.Fatal(err)
+			t.Fatal(err)
 		}
 		_, _ = io.Copy(io.Discard, resp.Body)
+	}
+	send()
+	return send
+}
+
+func BenchmarkTransport(b *testing.B) {
+	for _, c := range []struct {
+		name    string
+		request []string
+	}{{"hit", nil}, {"hit/browser", browser}} {
+		b.Run(c.name, func(b *testing.B) {
+			send := warmTransport(b, c.request)
+			b.ReportAllocs()
+			for b.Loop() {
+				send()
+			}
+		})
 	}
 }

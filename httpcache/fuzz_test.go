@@ -90,12 +90,23 @@ func FuzzRange(f *testing.F) {
 	})
 }
 
+func variantKeyOf(fields []string, pairs ...string) string {
+	var s slot
+	s.descend(&index{Fields: fields}, &http.Request{Header: header(pairs...)})
+	return s.key
+}
+
 func FuzzVariantKeys(f *testing.F) {
 	f.Add("a", "b", "ab", "")
 	f.Fuzz(func(t *testing.T, a1, b1, a2, b2 string) {
-		ix := &index{Fields: []string{"A", "B"}}
-		key := func(a, b string) string { return slot{}.variant(ix, &http.Request{Header: header("A", a, "B", b)}).key }
-		same := key(a1, b1) == key(a2, b2)
-		require.Equal(t, a1 == a2 && b1 == b2, same)
+		for _, names := range [][]string{{"A", "B"}, {"Accept", "Origin"}} {
+			same := variantKeyOf(names, names[0], a1, names[1], b1) == variantKeyOf(names, names[0], a2, names[1], b2)
+			require.Equal(t, a1 == a2 && b1 == b2, same)
+		}
+		// Whatever is folded, one field cannot pass for part of the next.
+		names := []string{"Accept-Encoding", "Origin"}
+		if b1 != b2 {
+			require.NotEqual(t, variantKeyOf(names, names[0], a1, names[1], b1), variantKeyOf(names, names[0], a2, names[1], b2))
+		}
 	})
 }

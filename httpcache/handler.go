@@ -39,19 +39,20 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.pass(w, r, statusMethod)
 		return
 	}
-	traits := h.inspect(r)
+	var q lookup
 	var v *visit
-	a := h.resolve(r, &traits, func() (http.RoundTripper, context.Context) {
+	q.resolve(h.Cache, r, func() (http.RoundTripper, context.Context) {
 		if v == nil {
 			v = &visit{handler: h, client: w}
 		}
 		return v, context.WithoutCancel(r.Context())
 	})
+	a := &q.answer
 	if v != nil {
 		// The router has r's context values, which may be recycled on return.
 		defer v.running.Wait()
 		if a.stream != nil {
-			v.stream(&a)
+			v.stream(a)
 			return
 		}
 		if hijacked := v.dismiss(); hijacked {
@@ -60,7 +61,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case a.response != nil:
-		a.write(w, r, &traits)
+		a.write(w, r, &q.traits)
 		if v != nil && a.own == nil {
 			_ = http.NewResponseController(w).Flush() // it stands in for a router that may hang
 		}
@@ -76,7 +77,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *answer) write(w http.ResponseWriter, r *http.Request, t *traits) {
 	h := w.Header()
-	status, body := a.render(h, r, t)
+	status, body := a.render(h, nil, r, t)
 	if len(body) != len(a.response.body) && status != http.StatusNotModified {
 		if _, typed := h["Content-Type"]; !typed && h.Get("Content-Encoding") == "" {
 			// net/http would guess from the part, or not at all.

@@ -36,7 +36,7 @@ func (l *load) takeIdentity(old *response) bool {
 	}
 	// If the user was known from a context value, the origin would now see nobody.
 	user := l.traits.user
-	l.traits = l.cache.inspect(l.request)
+	l.cache.inspect(l.request, &l.traits)
 	return l.traits.user == user
 }
 

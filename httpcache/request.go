@@ -15,6 +15,7 @@ const maxKeyBytes = 16 << 10
 const (
 	urlKey     = 'u'
 	variantKey = 'v'
+	hashedKey  = 'h'
 )
 
 // routingFields change which resource an origin takes a request to mean, or
@@ -45,12 +46,11 @@ func isRead(r *http.Request) bool {
 	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == ""
 }
 
-// inspect returns the traits of a GET or HEAD request.
-func (c *Cache) inspect(r *http.Request) traits {
-	t := traits{
-		bypass:      r.ContentLength != 0,
-		credentials: r.URL.User != nil || r.TLS != nil && len(r.TLS.PeerCertificates) > 0,
-	}
+// inspect sets t to the traits of a GET or HEAD request.
+func (c *Cache) inspect(r *http.Request, t *traits) {
+	*t = traits{}
+	t.bypass = r.ContentLength != 0
+	t.credentials = r.URL.User != nil || r.TLS != nil && len(r.TLS.PeerCertificates) > 0
 	for name, lines := range r.Header {
 		switch name {
 		case "If-None-Match", "If-Modified-Since", "If-Range", "Range":
@@ -78,7 +78,6 @@ func (c *Cache) inspect(r *http.Request) traits {
 	} else if t.credentials {
 		t.who = credentialed
 	}
-	return t
 }
 
 func (c *Cache) isCredential(name string) bool {

@@ -42,7 +42,8 @@ type answer struct {
 // origin, and a context that has the client's values but is never cancelled.
 type foreground func() (http.RoundTripper, context.Context)
 
-// lookup is one request's way through the cache.
+// lookup is one request's way through the cache. Its parts are filled in place:
+// passing them by value took a fifth of a hit.
 type lookup struct {
 	cache   *Cache
 	request *http.Request
@@ -50,26 +51,26 @@ type lookup struct {
 	wishes  directives // the request's Cache-Control
 	slot    slot
 	waits   int
+	answer  answer
 }
 
-// resolve answers a GET or HEAD request.
-func (c *Cache) resolve(r *http.Request, t *traits, front foreground) answer {
-	q := lookup{cache: c, request: r, traits: *t, slot: slot{key: keyOf(r, t)}}
-	if t.bypass || len(q.slot.key) > maxKeyBytes {
-		return answer{status: statusBypass}
+// resolve sets q's answer to r, a GET or HEAD request.
+func (q *lookup) resolve(c *Cache, r *http.Request, front foreground) {
+	q.cache, q.request = c, r
+	c.inspect(r, &q.traits)
+	q.slot.key = keyOf(r, &q.traits)
+	if q.traits.bypass || len(q.slot.key) > maxKeyBytes {
+		q.answer.status = statusBypass
+		return
 	}
-	if t.directives {
+	if q.traits.directives {
 		q.wishes = wishesOf(r.Header)
 	}
-	for {
-		a, again := q.step(front)
-		if again {
-			continue
-		}
-		if a.response == nil && q.wishes.onlyIfCached {
-			return answer{response: notCached, own: http.Header{}, status: cacheName + "; detail=only-if-cached"}
-		}
-		return a
+	for again := true; again; {
+		again = q.step(front)
+	}
+	if q.answer.response == nil && q.wishes.onlyIfCached {
+		q.answer = answer{response: notCached, own: http.Header{}, status: cacheName + "; detail=only-if-cached"}
 	}
 }
 
@@ -83,23 +84,26 @@ func wishesOf(h http.Header) directives {
 	return wishes
 }
 
-// step looks in the current slot.
-func (q *lookup) step(front foreground) (a answer, again bool) {
-	c := q.cache
+// step looks in the current slot, and sets the answer unless it must look again.
+func (q *lookup) step(front foreground) (again bool) {
+	c, a := q.cache, &q.answer
 	id := c.passes.id(q.slot.key, q.traits.who)
 	mark := c.passes.find(id)
 	if mark != nil {
 		if now := c.now(); !mark.expired(now) {
 			if !q.mayProbe(mark) || !mark.startProbe(now) {
-				return answer{status: q.missStatus()}, false
+				a.status = q.missStatus()
+				return false
 			}
 			defer mark.endProbe()
 		}
 	}
 
-	got := q.fetch(front, false)
+	var got fetched
+	q.fetch(front, &got)
 	if s := got.shared; got.own == nil && s != nil && s.index == nil && s.allow(q.traits.who) && q.rejects(s, got.info) {
-		got = q.fetch(front, true)
+		got = fetched{forced: true}
+		q.fetch(front, &got)
 	}
 	s := got.shared
 	switch {
@@ -112,24 +116,26 @@ func (q *lookup) step(front foreground) (a answer, again bool) {
 
 	switch {
 	case got.own != nil:
-		return q.ownAnswer(got), false
+		q.answerOwn(&got)
+		return false
 	case got.err != nil:
-		if err := q.request.Context().Err(); err != nil {
-			return answer{err: err, status: q.missStatus()}, false
-		}
-		if isUnreachable(got.err) {
-			return answer{err: got.err, status: q.missStatus()}, false
+		if a.err = q.request.Context().Err(); a.err == nil && isUnreachable(got.err) {
+			a.err = got.err
 		}
 	case s == nil:
 		q.waits++
 		again = got.declined && q.waits < maxWaits && q.mayLoad()
 	case s.index != nil:
-		q.slot = q.slot.variant(s.index, q.request)
+		q.slot.descend(s.index, q.request)
 		again = q.slot.depth <= maxVaryDepth
 	case s.allow(q.traits.who) && (s.reusable() || got.info.Stale):
-		return q.sharedAnswer(got), false
+		q.answerShared(&got)
+		return false
 	}
-	return answer{status: q.missStatus()}, again
+	if !again {
+		a.status = q.missStatus()
+	}
+	return again
 }
 
 // fetched is what the engine, and any load that this request started, gave it.
@@ -143,10 +149,9 @@ type fetched struct {
 	forced   bool
 }
 
-// fetch reads the current slot. If force is set, it loads it whatever it holds.
-func (q *lookup) fetch(front foreground, force bool) fetched {
+// fetch reads the current slot. If got is forced, it loads it whatever it holds.
+func (q *lookup) fetch(front foreground, got *fetched) {
 	c, r := q.cache, q.request
-	got := fetched{forced: force}
 	var started *load
 	choose := func(cause xfetch.Cause) xfetch.Loader[string, *response] {
 		switch {
@@ -160,12 +165,12 @@ func (q *lookup) fetch(front foreground, force bool) fetched {
 		started = c.newLoad(values, r, &q.traits, q.slot, cause, origin)
 		return started.run
 	}
-	if force {
+	if got.forced {
 		got.shared, got.info, got.err = c.engine.ReloadWith(r.Context(), q.slot.key, choose)
 	} else {
 		got.shared, got.info, got.err = c.engine.FetchWith(r.Context(), q.slot.key, choose)
 	}
-	if errors.Is(got.err, errDeclined) {
+	if got.err != nil && errors.Is(got.err, errDeclined) {
 		got.err = nil
 	}
 	switch s := got.shared; {
@@ -179,7 +184,6 @@ func (q *lookup) fetch(front foreground, force bool) fetched {
 			got.shared, got.err = nil, r.Context().Err()
 		}
 	}
-	return got
 }
 
 // mayLoad is false if the response to this request must not be stored, or fetched.
@@ -213,20 +217,20 @@ func (q *lookup) missStatus() string {
 	return statusMiss
 }
 
-func (q *lookup) sharedAnswer(got fetched) answer {
-	a := answer{response: got.shared, age: got.shared.age + got.info.Age}
+func (q *lookup) answerShared(got *fetched) {
+	a := &q.answer
+	a.response, a.age = got.shared, got.shared.age+got.info.Age
 	switch {
 	case got.failed:
 		a.status = statusStale + "; detail=stale-if-error"
 	case got.info.Source == xfetch.FromLoader:
 		a.status = q.missStatus() + "; collapsed"
 	}
-	return a
 }
 
-func (q *lookup) ownAnswer(got fetched) answer {
-	o := got.own
-	a := answer{response: o.response, own: o.own, stream: o.stream, err: o.err, status: q.missStatus()}
+func (q *lookup) answerOwn(got *fetched) {
+	a, o := &q.answer, got.own
+	*a = answer{response: o.response, own: o.own, stream: o.stream, err: o.err, status: q.missStatus()}
 	switch {
 	case got.forced:
 		a.status = statusRequest
@@ -240,9 +244,8 @@ func (q *lookup) ownAnswer(got fetched) answer {
 		a.status += "; stored"
 	}
 	if a.stream != nil {
-		q.narrow(&a)
+		q.narrow(a)
 	}
-	return a
 }
 
 // narrow cuts a stream down to what the request asked for, since its load asked

@@ -111,8 +111,9 @@ func (s *response) stampAt(age time.Duration) *stamp {
 }
 
 // render adds the header of a's response to h, as the answer to r, and returns
-// the status and the body. Nothing in h shares memory with the cache.
-func (a *answer) render(h http.Header, r *http.Request, t *traits) (status int, body []byte) {
+// the status and the body. Nothing in h shares memory with the cache: its values
+// are in space, if they fit.
+func (a *answer) render(h http.Header, space []string, r *http.Request, t *traits) (status int, body []byte) {
 	s := a.response
 	status, body = s.status, s.body
 	if t.conditional && status == http.StatusOK && s.notModified(r.Header) {
@@ -120,7 +121,10 @@ func (a *answer) render(h http.Header, r *http.Request, t *traits) (status int, 
 	}
 
 	merge := len(h) > 0
-	values := append(make([]string, 0, len(s.values)+len(s.upstream)+2), s.values...)
+	if need := len(s.values) + len(s.upstream) + 2; need > cap(space) {
+		space = make([]string, 0, need)
+	}
+	values := append(space[:0], s.values...)
 	start := 0
 	for _, f := range s.fields {
 		end := start + f.count
@@ -145,8 +149,10 @@ func (a *answer) render(h http.Header, r *http.Request, t *traits) (status int, 
 		}
 	}
 	h["Cache-Status"] = append(append(values, s.upstream...), cacheStatus)[start:]
-	for name, values := range a.own {
-		mergeField(h, name, values)
+	if len(a.own) > 0 { // even an empty range costs a call
+		for name, values := range a.own {
+			mergeField(h, name, values)
+		}
 	}
 
 	if t.conditional && status == http.StatusOK && r.Method != http.MethodHead {

@@ -106,7 +106,9 @@ func (l *load) store(ctx context.Context, s *response, fields, tags []string) (r
 	// The index has the variant's tags for the same reason.
 	ix := newIndex(fields)
 	stored.LoadTime = s.loaded.Sub(l.began)
-	_, _, err := l.cache.engine.Fetch(ctx, l.slot.variant(ix, l.request).key,
+	variant := l.slot
+	variant.descend(ix, l.request)
+	_, _, err := l.cache.engine.Fetch(ctx, variant.key,
 		func(context.Context, string, **response) (result, error) { return stored, nil })
 	return l.indexResult(ix, tags), err
 }

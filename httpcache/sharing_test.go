@@ -261,8 +261,9 @@ func TestKeyTellsRequestsApart(t *testing.T) {
 	key := func(target, host string, pairs ...string) string {
 		r := httptest.NewRequest("GET", target, nil)
 		r.Host, r.Header = host, header(pairs...)
-		traits := cache.inspect(r)
-		return keyOf(r, &traits)
+		var found traits
+		cache.inspect(r, &found)
+		return keyOf(r, &found)
 	}
 	seen := map[string]bool{}
 	for i, k := range []string{

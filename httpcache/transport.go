@@ -47,14 +47,15 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		seen.Header = canonical(r.Header)
 	}
 
-	traits := t.inspect(seen)
+	var q lookup
 	var lent *lentValues
-	a := t.resolve(seen, &traits, func() (http.RoundTripper, context.Context) {
+	q.resolve(t.Cache, seen, func() (http.RoundTripper, context.Context) {
 		if lent == nil {
 			lent = lend(r.Context())
 		}
 		return t.base, lent
 	})
+	a := &q.answer
 	if lent != nil && a.stream == nil {
 		// A load may go on, and a gin.Context will belong to somebody else's request.
 		lent.recall()
@@ -63,7 +64,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	case a.err != nil:
 		return nil, a.err
 	case a.response != nil:
-		return a.httpResponse(r, seen, &traits), nil
+		return a.httpResponse(r, seen, &q.traits), nil
 	case a.stream != nil:
 		resp := *a.stream.Response
 		resp.Request, resp.Body = r, &trailing{stream: a.stream, outer: &resp}
@@ -92,18 +93,30 @@ func (t *Transport) pass(r *http.Request, status string) (*http.Response, error)
 	return resp, nil
 }
 
+// packed is a response with its body and its header's values, in one allocation.
+type packed struct {
+	response http.Response
+	body     memoryBody
+	values   [12]string
+}
+
+type memoryBody struct{ bytes.Reader }
+
+func (*memoryBody) Close() error { return nil }
+
 func (a *answer) httpResponse(r, seen *http.Request, t *traits) *http.Response {
-	h := make(http.Header, len(a.response.fields)+2)
-	status, body := a.render(h, seen, t)
-	resp := &http.Response{
-		Status: "200 OK", StatusCode: status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: h, Body: http.NoBody, ContentLength: int64(len(body)), Request: r,
-	}
+	p, h := new(packed), make(http.Header, len(a.response.fields)+2)
+	status, body := a.render(h, p.values[:0], seen, t)
+	resp := &p.response
+	resp.Status, resp.StatusCode = "200 OK", status
+	resp.Proto, resp.ProtoMajor, resp.ProtoMinor = "HTTP/1.1", 1, 1
+	resp.Header, resp.Body, resp.ContentLength, resp.Request = h, http.NoBody, int64(len(body)), r
 	if status != http.StatusOK {
 		resp.Status = strconv.Itoa(status) + " " + http.StatusText(status)
 	}
 	if len(body) > 0 {
-		resp.Body = io.NopCloser(bytes.NewReader(body))
+		p.body.Reset(body)
+		resp.Body = &p.body
 	}
 	if r.Method == http.MethodHead {
 		resp.ContentLength = declaredLength(h)

@@ -18,7 +18,7 @@ const maxVaryDepth = 4
 // loads and refreshes and competes for the same memory.
 type index struct {
 	Fields []string
-	// Generation is random, and part of each variant's key. A variant is
+	// Generation is random, and stands for the URL in each variant's key. A variant is
 	// therefore out of reach once its index is purged, even one stored later.
 	Generation string
 }
@@ -32,25 +32,39 @@ type slot struct {
 	depth   int
 }
 
-// variant returns the slot below s for r. The values are hashed, since they
-// may be long, or secret.
-func (s slot) variant(ix *index, r *http.Request) slot {
-	var space [256]byte
-	b := appendPart(space[:0], s.key)
-	b = appendPart(b, ix.Generation)
+// maxPlainKey bounds a variant's key that is not hashed.
+const maxPlainKey = 192
+
+// descend moves s to the variant of ix that r selects. A hash is slow, so the key
+// is hashed only if it is long or may be secret.
+func (s *slot) descend(ix *index, r *http.Request) {
+	var space [maxPlainKey]byte
+	b := appendPart(append(space[:0], variantKey), ix.Generation)
+	secret := false
 	for _, name := range ix.Fields {
-		b = appendSelector(b, name, r.Header[name])
-		if name == "X-Forwarded-For" || name == "Forwarded" || name == "X-Real-Ip" {
+		lines := r.Header[name]
+		switch name {
+		case "Accept-Encoding", "Accept-Language":
+			b = appendFolded(b, lines)
+		case "Accept", "Origin":
+			b = appendExact(b, lines)
+		case "X-Forwarded-For", "Forwarded", "X-Real-Ip":
 			// A proxy behind the cache has yet to put the client's address there.
-			b = appendPart(b, peerOf(r))
+			b, secret = appendPart(appendExact(b, lines), peerOf(r)), true
+		default:
+			b, secret = appendExact(b, lines), secret || len(lines) > 0
 		}
 	}
-	sum := sha256.Sum256(b)
-	covered := ix.Fields
-	if len(s.covered) > 0 {
-		covered = slices.Concat(s.covered, ix.Fields)
+	if secret || len(b) > maxPlainKey {
+		sum := sha256.Sum256(b)
+		b = append(append(b[:0], hashedKey), sum[:]...)
 	}
-	return slot{key: string(append(append(space[:0], variantKey), sum[:]...)), covered: covered, depth: s.depth + 1}
+	s.key = string(b)
+	if s.depth++; len(s.covered) > 0 {
+		s.covered = slices.Concat(s.covered, ix.Fields)
+	} else {
+		s.covered = ix.Fields
+	}
 }
 
 func peerOf(r *http.Request) string {
@@ -65,26 +79,30 @@ func (s slot) uncovered(vary []string) []string {
 	return slices.DeleteFunc(slices.Clone(vary), func(name string) bool { return slices.Contains(s.covered, name) })
 }
 
-// appendSelector appends a request field in a form that is equal for fields
-// that match (RFC 9111 §4.1). An absent field differs from an empty one.
-func appendSelector(b []byte, name string, lines []string) []byte {
+// appendExact appends a request field in a form that is equal for fields that
+// match (RFC 9111 §4.1). An absent field differs from an empty one.
+func appendExact(b []byte, lines []string) []byte {
 	if len(lines) == 0 {
 		return append(b, 0)
 	}
-	value := strings.Join(lines, ", ")
-	b = append(b, 1)
-	if name != "Accept-Encoding" && name != "Accept-Language" {
-		return appendPart(b, value)
+	return appendPart(append(b, 1), strings.Join(lines, ", "))
+}
+
+// appendFolded is appendExact for a list of tokens, where letter case and spaces
+// mean nothing.
+func appendFolded(b []byte, lines []string) []byte {
+	for _, line := range lines {
+		b = append(b, ',')
+		for _, c := range []byte(line) {
+			if c-'A' <= 'Z'-'A' {
+				c += 'a' - 'A'
+			}
+			if c > ' ' {
+				b = append(b, c)
+			}
+		}
 	}
-	// These are lists of tokens, where letter case and spaces mean nothing.
-	var space [128]byte
-	folded := space[:0]
-	for member := range strings.SplitSeq(strings.ToLower(value), ",") {
-		token, weight, _ := strings.Cut(member, ";")
-		folded = append(append(folded, trimSpace(token)...), ';')
-		folded = append(append(folded, trimSpace(weight)...), ',')
-	}
-	return appendPart(b, folded)
+	return append(b, 0)
 }
 
 // parseVary is not ok if no request can match the response.

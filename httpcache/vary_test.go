@@ -163,3 +163,9 @@ func TestVaryByTheClientsAddressThatAProxyAddsLater(t *testing.T) {
 		assert.True(t, g.isHit("/", "X-Peer", "192.0.2.1:2"), where)
 	}
 }
+
+func TestVariantKeyHoldsNothingSecretOrLong(t *testing.T) {
+	fields := []string{"Accept-Encoding", "Cookie", "X-Other"}
+	assert.NotContains(t, variantKeyOf(fields, "Accept-Encoding", "br", "Cookie", "secret"), "secret")
+	assert.LessOrEqual(t, len(variantKeyOf(fields, "Accept-Encoding", fmt.Sprintf("%01000d", 1))), maxPlainKey)
+}
