@@ -15,6 +15,7 @@ import (
 type Cache struct {
 	options     Options
 	credentials []string
+	notable     sieve
 	engine      *xfetch.Cache[string, *response]
 	refresher   http.RoundTripper // the origin, for a load that has no client
 	buffers     budget
@@ -47,7 +48,8 @@ func newCache(options Options, refresher http.RoundTripper) (*Cache, error) {
 		refresher:   refresher,
 	}
 	c.buffers.limit = max(options.MaxBytes, minBufferBudget)
-	c.passes.seed = maphash.MakeSeed()
+	c.passes.seed, c.passes.start = maphash.MakeSeed(), c.now()
+	c.notable.add(c.credentials, conditionFields, routingFields, otherNotableFields)
 	return c, nil
 }
 

@@ -31,6 +31,24 @@ var routingFields = []string{
 // out, and the cache applies them to what it brings.
 var conditionFields = []string{"If-None-Match", "If-Modified-Since", "If-Range", "Range"}
 
+// otherNotableFields are the rest of those that inspect looks for.
+var otherNotableFields = []string{
+	"Cache-Control", "Pragma", "Upgrade", "If-Match", "If-Unmodified-Since", "Accept", "Connection", "Forwarded",
+}
+
+// sieve rules out most field names by their length and first letter, in either case.
+type sieve [32]uint32
+
+func (s *sieve) add(lists ...[]string) {
+	for _, name := range slices.Concat(lists...) {
+		s[len(name)%32] |= 1 << (name[0] % 32)
+	}
+}
+
+func (s *sieve) mayHold(name string) bool {
+	return name != "" && s[len(name)%32]&(1<<(name[0]%32)) != 0
+}
+
 // traits are what one pass over a request tells the cache.
 type traits struct {
 	who         audience
@@ -52,6 +70,9 @@ func (c *Cache) inspect(r *http.Request, t *traits) {
 	t.bypass = r.ContentLength != 0
 	t.credentials = r.URL.User != nil || r.TLS != nil && len(r.TLS.PeerCertificates) > 0
 	for name, lines := range r.Header {
+		if !c.notable.mayHold(name) {
+			continue
+		}
 		switch name {
 		case "If-None-Match", "If-Modified-Since", "If-Range", "Range":
 			t.conditional = true
@@ -66,7 +87,7 @@ func (c *Cache) inspect(r *http.Request, t *traits) {
 		case "Forwarded":
 			t.routed = true
 		default:
-			t.routed = t.routed || strings.HasPrefix(name, "X-") && slices.Contains(routingFields, name)
+			t.routed = t.routed || slices.Contains(routingFields, name)
 		}
 		t.credentials = t.credentials || c.isCredential(name)
 	}

@@ -89,13 +89,13 @@ func (q *lookup) step(front foreground) (again bool) {
 	c, a := q.cache, &q.answer
 	id := c.passes.id(q.slot.key, q.traits.who)
 	mark := c.passes.find(id)
-	if mark != nil {
-		if now := c.now(); !mark.expired(now) {
-			if !q.mayProbe(mark) || !mark.startProbe(now) {
+	if mark != 0 {
+		if now := c.now(); !c.passes.expired(mark, now) {
+			if !q.mayProbe(mark) || !c.passes.startProbe(id, mark, now) {
 				a.status = q.missStatus()
 				return false
 			}
-			defer mark.endProbe()
+			defer c.passes.endProbe(id, mark)
 		}
 	}
 
@@ -110,7 +110,7 @@ func (q *lookup) step(front foreground) (again bool) {
 	case s == nil:
 	case s.index == nil && !s.reusable() && !got.info.Stale:
 		c.passes.revalidate(id, c.now())
-	case mark != nil:
+	case mark != 0:
 		c.passes.forget(id)
 	}
 
@@ -191,8 +191,8 @@ func (q *lookup) mayLoad() bool { return !q.wishes.noStore && !q.wishes.onlyIfCa
 
 // mayProbe is false for a request that a load would change: if the response is
 // likely to be its own, it should be the one it asked for.
-func (q *lookup) mayProbe(mark *pass) bool {
-	return q.waits == 0 && (mark.refusals == 0 || !q.changedByLoad())
+func (q *lookup) mayProbe(mark pass) bool {
+	return q.waits == 0 && (mark.refusals() == 0 || !q.changedByLoad())
 }
 
 func (q *lookup) changedByLoad() bool {
