@@ -107,7 +107,14 @@ func (c *proxyCmd) rewrite(r *httputil.ProxyRequest) {
 // cache can take them into a key.
 func (c *proxyCmd) distrust(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name := range r.Header {
+		for name, values := range r.Header {
+			if name == "Upgrade" && strings.Contains(strings.ToLower(strings.Join(values, ",")), "h2c") {
+				// It would open a tunnel for requests that nothing here has seen. Java's
+				// client offers it with every request, and does as well without.
+				for _, offer := range []string{"Upgrade", "Http2-Settings", "Connection"} {
+					delete(r.Header, offer)
+				}
+			}
 			if isForwardingHeader(name) && !c.trusts(r.RemoteAddr) {
 				delete(r.Header, name)
 			}
@@ -129,7 +136,7 @@ func isForwardingHeader(name string) bool {
 		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
 	}
 	switch name {
-	case "Forwarded", "X-Forwarded", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "X-Original-Url", "X-Rewrite-Url":
+	case "Forwarded", "X-Forwarded", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "X-Original-Url", "X-Rewrite-Url", "X-Url-Scheme":
 		return true
 	}
 	return strings.HasPrefix(name, "X-Forwarded-")

@@ -73,3 +73,15 @@ func TestProxyLeavesABodyUntypedAfterEarlyHints(t *testing.T) {
 		assert.NotContains(t, resp.Header, "Content-Type", method)
 	}
 }
+
+func TestProxyTurnsDownH2CAndAnswersFromTheCache(t *testing.T) {
+	p := startProxy(t, startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=60")
+		w.Header().Set("X-Seen", r.Header.Get("Upgrade")+r.Header.Get("Http2-Settings")+r.Header.Get("X-Url-Scheme"))
+	}))
+	for _, want := range []string{"stored", "hit"} {
+		resp, _, _ := p.raw("/", "Connection: Upgrade\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\nX-Url-Scheme: https\r\n")
+		assert.Empty(t, resp.Header.Get("X-Seen"))
+		assert.Contains(t, resp.Header.Get("Cache-Status"), want)
+	}
+}
