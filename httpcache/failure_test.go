@@ -105,3 +105,23 @@ func TestFirstRequestOfAnOutageMayBeConditional(t *testing.T) {
 		assert.Equal(t, http.StatusNotModified, g.get("/", "If-None-Match", `"a"`).code)
 	})
 }
+
+func TestOneRejectedRequestDoesNotEndTheStaleWindow(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge} {
+		var n atomic.Int64
+		g := newRig(t, aroundProxy, Options{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			switch n.Add(1) {
+			case 1:
+				respond(w, "page", cc, "max-age=60, stale-if-error=600")
+			case 2:
+				w.WriteHeader(status)
+			default:
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		}), nil)
+		g.get("/")
+		g.clock.Advance(2 * time.Minute)
+		assert.Equal(t, status, g.get("/").code)
+		assert.Equal(t, "page", g.get("/", "If-None-Match", `"x"`).body, status)
+	}
+}

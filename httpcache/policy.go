@@ -129,6 +129,13 @@ func isFailure(status int) bool {
 		status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
+// blamesRequest reports whether status says nothing of the resource, only of
+// the form or the timing of one request.
+func blamesRequest(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusRequestTimeout ||
+		status == http.StatusTooManyRequests || status == http.StatusRequestHeaderFieldsTooLarge
+}
+
 // isStream reports whether the body is meant to be read as it arrives, or is
 // followed by trailers, which a stored copy would lose.
 func isStream(h http.Header) bool {

@@ -59,7 +59,7 @@ func isUnreachable(err error) bool {
 
 // refuse reports a response that cannot be stored.
 func (l *load) refuse(old *response, status int) (result, error) {
-	if status >= http.StatusInternalServerError {
+	if status >= http.StatusInternalServerError || blamesRequest(status) && old != nil {
 		return result{}, errDeclined // when the origin recovers, its clients should share a load
 	}
 	if l.cause == xfetch.CauseMiss {
