@@ -42,9 +42,9 @@ func Scenarios() []Scenario {
 			Keys: 200, Rate: 5000, Zipf: 1, TTL: 10 * time.Second, LoadTime: 200 * ms, LoadSigma: 0.7,
 			Lives: 100, WarmupLives: settled,
 		}},
-		{"outage", "an origin with a pool of 32 that fails every load for one TTL", Workload{
+		{"outage", "an origin with a pool of 32 that fails every load for four TTLs", Workload{
 			Keys: 1000, Rate: 2000, Zipf: 1, TTL: time.Minute, LoadTime: 50 * ms, LoadSigma: 0.5,
-			Pool: 32, Outage: Outage{From: 0.3, To: 0.5}, Lives: 5, WarmupLives: settled,
+			Pool: 32, Outage: Outage{From: 0.3, To: 0.7}, Lives: 10, WarmupLives: settled,
 		}},
 		{"fleet", "ten instances that share a tier and its lock", Workload{
 			Keys: 500, Rate: 10_000, Zipf: 1, TTL: 30 * time.Second, LoadTime: 100 * ms, LoadSigma: 0.5,
