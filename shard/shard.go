@@ -50,7 +50,9 @@ func (s *Shard[K, V]) Put(hash uint64, old, e *entry.Entry[K, V], release clock.
 		place.entry, place.release = e, r.release
 		e.Slot.Store(old.Slot.Load())
 		s.tagged.remove(old)
-		s.bytes += e.Weight() - old.Weight()
+		if grown := e.Weight() - old.Weight(); grown != 0 { // a write would take the line from other cores
+			s.bytes += grown
+		}
 	default:
 		// old stays in the index meanwhile, so that readers never find the key absent.
 		q := s.policy.queueOf(old)
