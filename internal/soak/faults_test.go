@@ -35,8 +35,17 @@ var faults = [][]soak.Fault{
 // breakThings goes through all the faults in a random order, again and again. The
 // run begins and ends calm.
 func (f *fleet) breakThings(t *testing.T, random *rand.Rand, length time.Duration) {
+	// The longest freeze comes first, before the heap is measured: Go keeps the
+	// record of each goroutine in a burst for good.
+	time.Sleep(round/4 - f.journal.now())
+	var opening sync.WaitGroup
+	for n := range f.proxies {
+		opening.Go(func() { f.endure(t, soak.Outage{Fault: soak.ProxyFrozen, Proxy: n}, longestOutage) })
+	}
+	opening.Wait()
+
 	var deck []soak.Fault
-	for at := round / 2; at+round <= length; at += round {
+	for at := round; at+round <= length; at += round {
 		time.Sleep(at - f.journal.now())
 		if len(deck) == 0 {
 			deck = slices.Concat(faults...)
@@ -57,16 +66,20 @@ func (f *fleet) breakThings(t *testing.T, random *rand.Rand, length time.Duratio
 			lasts := shortestOutage + time.Duration(random.Int64N(int64(longestOutage-shortestOutage)))
 			outages.Go(func() {
 				time.Sleep(delay)
-				o.From = f.journal.now()
-				mend := f.inflict(t, o)
-				time.Sleep(lasts)
-				mend()
-				o.To = f.journal.now()
-				f.journal.write(func(h *soak.History) { h.Outages = append(h.Outages, o) })
+				f.endure(t, o, lasts)
 			})
 		}
 		outages.Wait()
 	}
+}
+
+func (f *fleet) endure(t *testing.T, o soak.Outage, lasts time.Duration) {
+	o.From = f.journal.now()
+	mend := f.inflict(t, o)
+	time.Sleep(lasts)
+	mend()
+	o.To = f.journal.now()
+	f.journal.write(func(h *soak.History) { h.Outages = append(h.Outages, o) })
 }
 
 func (f *fleet) inflict(t *testing.T, o soak.Outage) (mend func()) {

@@ -36,6 +36,9 @@ const (
 	patience = 30 * time.Second
 	// idleTimeout closes the connections that an outage leaves behind before the next begins.
 	idleTimeout = time.Second
+	// smallPools keeps go-redis's idle buffers, which a pause of Redis swells by
+	// megabytes, from passing for a leak.
+	smallPools = "?max_idle_conns=4&pipeline_read_buffer_size=8192&pipeline_write_buffer_size=8192"
 )
 
 type fleet struct {
@@ -80,7 +83,10 @@ func startFleet(t *testing.T) *fleet {
 	j := &journal{start: time.Now(), history: soak.History{Length: *length, Versions: map[int]soak.Version{}}}
 	f := &fleet{
 		journal: j, origin: &origin{journal: j, edits: map[string]int{}}, redis: redistest.Start(t),
-		client: &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout}},
+		client: &http.Client{Timeout: patience, Transport: &http.Transport{
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
+			DisableCompression: true, // each pooled compressor of /metrics would add 800 KiB to the heap
+		}},
 	}
 	server := httptest.NewUnstartedServer(f.origin)
 	server.Config.IdleTimeout = idleTimeout
@@ -88,7 +94,7 @@ func startFleet(t *testing.T) *fleet {
 	t.Cleanup(server.Close)
 	for n := range 3 {
 		p := &proxy{logPath: filepath.Join(dir, fmt.Sprint("proxy", n, ".log")), command: []string{
-			program, "proxy", "--origin", server.URL, "--redis", "redis://" + f.redis.Addr,
+			program, "proxy", "--origin", server.URL, "--redis", "redis://" + f.redis.Addr + smallPools,
 			"--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
 			// Small enough to be reached.
 			"--max-bytes", "2MiB", "--load-timeout", "4s", "--origin-timeout", "5s",
