@@ -28,15 +28,18 @@ const (
 )
 
 // pace runs tasks at a steady rate until ctx ends, each on a goroutine of its own,
-// so that a proxy that stalls does not slow the load.
-func pace(ctx context.Context, perSecond int, next func() (task func())) {
+// so that a proxy that stalls does not slow the load. It returns how far behind it fell.
+func pace(ctx context.Context, perSecond int, next func() (task func())) (lag time.Duration) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	start := time.Now()
 	for n := time.Duration(1); ctx.Err() == nil; n++ {
 		tasks.Go(next())
-		time.Sleep(time.Until(start.Add(n * time.Second / time.Duration(perSecond))))
+		due := start.Add(n * time.Second / time.Duration(perSecond))
+		time.Sleep(time.Until(due))
+		lag = max(lag, time.Since(due))
 	}
+	return lag
 }
 
 // pick passes over a dead proxy, as a load balancer would, but not over a frozen one.

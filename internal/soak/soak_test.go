@@ -112,7 +112,10 @@ func (f *fleet) run(t *testing.T) {
 	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, n)) }
 	requests, purges := stream(1), stream(2)
 	var all sync.WaitGroup
-	all.Go(func() { pace(ctx, requestsPerSecond, func() func() { return f.nextRequest(requests) }) })
+	all.Go(func() {
+		lag := pace(ctx, requestsPerSecond, func() func() { return f.nextRequest(requests) })
+		t.Logf("the load ran at most %v late; past a second, a violation may be a starved machine's doing", lag.Round(time.Millisecond))
+	})
 	all.Go(func() { pace(ctx, purgesPerSecond, func() func() { return f.nextPurge(purges) }) })
 	for n := range f.proxies {
 		all.Go(func() {
