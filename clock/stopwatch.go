@@ -38,7 +38,7 @@ func Start(c Clock) *Stopwatch {
 	s := &Stopwatch{clock: c, start: c.Now()}
 	_, s.real = c.(Real)
 	// A synctest bubble's time has no monotonic reading, and ignores the processor.
-	monotonic := s.start != s.start.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading
+	monotonic := s.start != s.start.Round(0) // Equal would ignore the monotonic reading
 	if s.real && monotonic {
 		s.trusted = minCyclesPerSecond() / trustedPerSecond
 		s.Renew()
