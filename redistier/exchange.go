@@ -2,7 +2,6 @@ package redistier
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +19,8 @@ const (
 	// maxHolders is how many loads a node waits through. Without a limit, a key
 	// that is invalidated faster than it loads could starve one.
 	maxHolders = 4
+	// ampleTimeouts is more than a request takes before the pipe itself gives up on it.
+	ampleTimeouts = 4 * maxQueueTimeouts
 )
 
 // claim is one key of an exchange. Only the atomic fields are shared.
@@ -158,15 +159,49 @@ func (x *exchange) look(claims []*claim) (answers []tier.Answer) {
 	if len(claims) == 0 {
 		return nil
 	}
-	sightings := x.lookUp(claims, x.leaseUntil(x.deadline))
+	var sightings []sighting
+	answered := x.promptly(func() { sightings = x.lookUp(claims, x.leaseUntil(x.deadline)) }, func() {
+		for _, c := range claims {
+			x.leases.orphanToken(c.Name, c.token)
+		}
+	})
 	for i, c := range claims {
-		if sightings[i].state == "" {
+		if !answered || sightings[i].state == "" {
 			answers = append(answers, x.bypass(c))
 		} else if answer, ok := x.interpret(c, sightings[i]); ok {
 			answers = append(answers, x.decide(c, answer))
 		}
 	}
 	return answers
+}
+
+// promptly makes a request, and reports false if it takes half the time that the
+// load has left: with a short LoadTimeout, a paused Redis would fail the read. The
+// request then goes on unwatched, and tooLate, if any, is called after it.
+func (x *exchange) promptly(request, tooLate func()) bool {
+	limit := time.Until(x.deadline) / 2
+	if limit/ampleTimeouts > x.opts.Timeout {
+		request()
+		return true
+	}
+	answered, left := make(chan struct{}), make(chan struct{})
+	go func() {
+		request()
+		select {
+		case answered <- struct{}{}:
+		case <-left:
+			if tooLate != nil {
+				tooLate()
+			}
+		}
+	}()
+	select {
+	case <-answered:
+		return true
+	case <-time.After(limit):
+		close(left)
+		return false
+	}
 }
 
 // interpret reports false if the claim must wait.
@@ -218,79 +253,9 @@ func (x *exchange) wait() bool {
 	case <-timer.C:
 		if checking {
 			x.checked = true
-			return x.pipe.run(command("exists", x.keys.record(x.undecided[0].Name))) == nil
+			check := command("exists", x.keys.record(x.undecided[0].Name))
+			return x.promptly(func() { _ = x.pipe.run(check) }, nil) && check.err == nil
 		}
 	}
 	return true
-}
-
-func (x *exchange) hold(c *claim, l *lease) {
-	x.leases.hold(l)
-	c.lease.Store(l)
-	if x.unwatch == nil { // for a loader that never returns
-		x.unwatch = context.AfterFunc(x.load, x.finish)
-	}
-}
-
-func (x *exchange) Settle(results []tier.Result) {
-	var (
-		calls   []*call
-		held    []*lease
-		settled []*tier.Result
-	)
-	online := x.health.online()
-	for i := range results {
-		r := &results[i]
-		c := x.all[r.Index]
-		l := c.lease.Swap(nil)
-		if l == nil {
-			continue
-		}
-		if !online {
-			x.leases.orphan(l)
-			continue
-		}
-		announcement := ""
-		if c.Seize {
-			announcement = x.announcement(invalidation{kind: keyMessage, name: c.Name})
-		}
-		x.admit(r)
-		calls, held, settled = append(calls, x.settlement(l, r, announcement)), append(held, l), append(settled, r)
-	}
-	_ = x.pipe.run(calls...) // each call keeps its error
-	for i, c := range calls {
-		if c.err != nil {
-			x.leases.orphan(held[i])
-			continue
-		}
-		x.leases.drop(held[i])
-		// A lock that has vanished is no sign of an invalidation, whose announcement
-		// would come anyway. On a server that evicts locks, memory must still fill.
-		settled[i].Void, settled[i].Stored = c.reply == "void", c.reply == "done" && settled[i].Kind == tier.Share
-	}
-}
-
-func (x *exchange) End() {
-	if x.unwatch != nil {
-		x.unwatch()
-	}
-	x.finish()
-}
-
-// finish may run twice, and beside the exchange's own goroutine.
-func (x *exchange) finish() {
-	x.unregister.Do(func() { x.claims.remove(x.all) })
-	kind := tier.Fail
-	if errors.Is(x.load.Err(), context.Canceled) { // the cache is closing
-		kind = tier.Abandon
-	}
-	var left []tier.Result
-	for _, c := range x.all {
-		if c.lease.Load() != nil {
-			left = append(left, tier.Result{Index: c.index, Kind: kind})
-		}
-	}
-	if len(left) > 0 {
-		x.Settle(left)
-	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,14 +21,6 @@ import (
 // patience is how long a test waits for what must happen. It is also the tier's
 // timeout and lease unless a test is about those, so that a busy machine causes no faults.
 const patience = 20 * time.Second
-
-func TestMain(m *testing.M) {
-	code := m.Run()
-	if skipped := redistest.Skipped(); len(skipped) > 0 {
-		fmt.Printf("ran on miniredis, and skipped:\n\t%s\n", strings.Join(skipped, "\n\t"))
-	}
-	os.Exit(code)
-}
 
 type (
 	options = xfetch.Options[string, string]
@@ -167,8 +157,12 @@ type read struct {
 	err     error
 }
 
+func newRead(t *testing.T) *read {
+	return &read{t: t, loading: make(chan struct{}), ending: make(chan func() (result, error), 1), done: make(chan struct{})}
+}
+
 func (n *node) begin(key string) *read {
-	r := &read{t: n.t, loading: make(chan struct{}), ending: make(chan func() (result, error), 1), done: make(chan struct{})}
+	r := newRead(n.t)
 	go func() {
 		defer close(r.done)
 		r.value, r.info, r.err = n.Fetch(context.Background(), key, func(context.Context, string, *string) (result, error) {

@@ -102,6 +102,7 @@ func (s *session) Set(name tier.Name, value tier.Result, local func(tier.Version
 	inv, token := invalidation{kind: keyMessage, name: name}, newToken()
 	replace := func() error {
 		seize := s.keys.step(name, "replace", s.keys.channel, s.announcement(inv), s.types, token, millis(s.opts.Lease))
+		seize.late = func() { s.leases.orphanToken(name, token) }
 		_ = s.pipe.run(seize) // the call keeps its error
 		seen, err := seize.sighting()
 		if err != nil {
@@ -149,6 +150,11 @@ func (s *session) attempt(inv invalidation, send func() error) error {
 	return fmt.Errorf("%w; it will be sent again: %w", tier.ErrUnreachable, err)
 }
 
+// deletion is the call that deletes a key, and announces it.
+func (s *session) deletion(name tier.Name) *call {
+	return s.keys.step(name, "delete", s.keys.channel, s.announcement(invalidation{kind: keyMessage, name: name}))
+}
+
 // send applies invalidations to Redis, and announces them. One that spans the
 // partitions is announced only when all have it, or a node that hears of it could
 // fetch the old value again from one that has not.
@@ -157,7 +163,7 @@ func (s *session) send(invalidations ...invalidation) error {
 	for _, inv := range invalidations {
 		switch inv.kind {
 		case keyMessage:
-			changes = append(changes, s.keys.step(inv.name, "delete", s.keys.channel, s.announcement(inv)))
+			changes = append(changes, s.deletion(inv.name))
 			continue
 		case tagMessage:
 			hash := tagHash(inv.tag)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -302,4 +303,21 @@ func TestClosedCacheLeavesRedisAlone(t *testing.T) {
 		require.ErrorIs(f, invalidate(a), xfetch.ErrClosed)
 		require.Equal(f, "old", f.node().get("k"))
 	})
+}
+
+func TestInvalidationClearsAnotherNodesBackoffAfterPanics(t *testing.T) {
+	f := newFleet(t)
+	stopped := clock.NewFake(time.Now()) // so that the back-off cannot run out
+	a, b := f.node(), f.node(func(c *config) { c.Clock = stopped })
+	for range 3 {
+		r := b.begin("k")
+		r.ending <- func() (result, error) { panic("bug") }
+		_, err := r.outcome()
+		require.Error(t, err)
+	}
+	_, err := b.Get(t.Context(), "k")
+	require.ErrorIs(t, err, xfetch.ErrBackoff)
+	require.NoError(t, a.Set(t.Context(), "k", "set"))
+	b.awaitHeard(1)
+	require.Equal(t, "set", b.get("k"))
 }

@@ -24,6 +24,8 @@ type lease struct {
 }
 
 type leases struct {
+	orphaned chan struct{} // wakes session.tendLeases
+
 	mu      sync.Mutex
 	held    map[*lease]struct{}
 	orphans []*lease // locks that a fault may have left in Redis with no load behind them
@@ -51,6 +53,12 @@ func (ls *leases) orphan(l *lease) {
 	if len(ls.orphans) < maxOrphans {
 		ls.orphans = append(ls.orphans, l)
 	}
+	signal(ls.orphaned)
+}
+
+// orphanToken is for a request that may have been granted a lock unseen.
+func (ls *leases) orphanToken(name tier.Name, token string) {
+	ls.orphan(&lease{name: name, lock: token})
 }
 
 func (ls *leases) orphanAll() {
@@ -79,25 +87,40 @@ func (s *session) leaseUntil(deadline time.Time) int64 {
 	return max(1, millis(min(s.opts.Lease, time.Until(deadline))))
 }
 
-// renewLeases runs until the session closes. A lock survives one lost renewal.
-func (s *session) renewLeases() {
+// tendLeases runs until the session closes. A lock survives one lost renewal. An
+// orphan is freed at once, because other nodes' reads may be waiting for it.
+func (s *session) tendLeases() {
 	interval := s.opts.Lease / 4
-	for s.sleep(interval) {
-		if s.health.isOpen() {
-			continue
-		}
-		var calls []*call
-		now := time.Now()
-		s.leases.mu.Lock()
-		for l := range s.leases.held {
-			if now.Sub(l.granted.sent) >= interval && now.Before(l.deadline) {
-				calls = append(calls, s.keys.step(l.name, "renew", s.types, l.lock, s.leaseUntil(l.deadline)))
+	renewals := time.NewTicker(interval)
+	defer renewals.Stop()
+	for {
+		select {
+		case <-renewals.C:
+			s.renewOlderThan(interval)
+		case <-s.leases.orphaned:
+			if !s.health.isOpen() { // else recovery frees them
+				s.freeOrphans()
 			}
+		case <-s.ctx.Done():
+			return
 		}
-		s.leases.mu.Unlock()
-		_ = s.pipe.run(calls...) // a holder learns of a lost lock when it settles
-		s.freeOrphans()
 	}
+}
+
+func (s *session) renewOlderThan(age time.Duration) {
+	if s.health.isOpen() {
+		return
+	}
+	var calls []*call
+	now := time.Now()
+	s.leases.mu.Lock()
+	for l := range s.leases.held {
+		if now.Sub(l.granted.sent) >= age && now.Before(l.deadline) {
+			calls = append(calls, s.keys.step(l.name, "renew", s.types, l.lock, s.leaseUntil(l.deadline)))
+		}
+	}
+	s.leases.mu.Unlock()
+	_ = s.pipe.run(calls...) // a holder learns of a lost lock when it settles
 }
 
 // admit withholds a value that is too large to share.
@@ -109,7 +132,8 @@ func (s *session) admit(r *tier.Result) {
 }
 
 var kindNames = [...]string{
-	tier.Abandon: "abandon", tier.Share: "share", tier.Withhold: "withhold", tier.Private: "private", tier.Fail: "fail",
+	tier.Abandon: "abandon", tier.Share: "share", tier.Withhold: "withhold",
+	tier.Private: "private", tier.Denied: "denied", tier.Fail: "fail",
 }
 
 // settlement is the call that frees a lock.

@@ -412,17 +412,3 @@ func TestLoaderReadsOtherKeys(t *testing.T) {
 	_, err := n.Get(t.Context(), "self")
 	require.ErrorContains(t, err, "its own key")
 }
-
-func TestReloadReachesTheFleet(t *testing.T) {
-	f := newFleet(t)
-	a, b := f.node(), f.node(eager)
-	require.Equal(t, a.get("k"), b.get("k"))
-	stuck := b.begin("k").awaitLoading()
-	value, err := a.Reload(t.Context(), "k")
-	require.NoError(t, err)
-	require.Equal(t, "v2", value)
-	b.awaitHeard(1)
-	stuck.give("late")
-	require.Equal(t, "v2", b.get("k"))
-	require.Equal(t, "v2", f.node().get("k"))
-}

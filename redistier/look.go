@@ -80,7 +80,7 @@ func (s *session) lookCall(c *claim, leaseMillis int64, room int) *call {
 	}
 	look := s.keys.step(c.Name, "look", s.types, c.token, leaseMillis, mode, formatVersion(c.Have), maxAge.Milliseconds(), room)
 	if look.bytes = room; c.token != "" {
-		look.late = func() { s.leases.orphan(&lease{name: c.Name, lock: c.token}) }
+		look.late = func() { s.leases.orphanToken(c.Name, c.token) }
 	}
 	return look
 }

@@ -34,6 +34,9 @@ package redistier
 // is a delete that takes the lock, and then a store, for the same reason: as one
 // step, a late Set could undo a later Delete.
 //
+// A Reload that succeeds is an invalidation too. If it has lost its lock, it still
+// outdates the value that it set out to replace. If it never had one, it is a Delete.
+//
 // Memory is kept right by announcements, which are published no earlier than
 // the change in Redis. A node's load is registered before it looks in Redis. So
 // either it sees the change, or the announcement comes later and voids it. A node

@@ -133,6 +133,7 @@ function steps.look(types, token, lease, mode, have, maxAge, room)
     end
   end
   if mode == 'read' then return {'absent', now, corrupt} end
+  if s and mode == 'seize' then s.seized = true end -- until its value is replaced
   return grant(slots, types, g, token, tonumber(lease))
 end
 
@@ -169,23 +170,36 @@ local function keepTags(tags, fresh, expiry)
   return tokens
 end
 
--- kind is share, withhold, private, fail or abandon. time is the expiry of a
--- share, and the pause after a failure. announcement, if any, is an invalidation.
+-- For a Reload that has its answer but may not store it. The load that overtook it
+-- may yet fail, and the values that it set out to replace must go all the same.
+local function outdate(slots, own, channel, announcement)
+  for types, s in pairs(slots) do
+    if types ~= own then s.lock, s.lease = '', 0 end
+    if types ~= own or s.seized then s.expiry = 0 end
+  end
+  if next(slots) then writeSlots(slots) end
+  redis.call('PUBLISH', channel, announcement)
+end
+
+-- kind is share, withhold, private, denied, fail or abandon. time is the expiry of a
+-- share, and the pause after a failure. A Reload that succeeded has an announcement.
 function steps.settle(types, lock, kind, channel, announcement, born, time, data, tagList)
   readClock()
   born, time = tonumber(born), tonumber(time)
   local version = string.sub(lock, 1, 8)
   local slots, exists = readSlots()
   local s = slots[types]
-  if not exists then return 'vanished' end
   if not s or not holds(s, lock) then
-    return s and s.version == version and 'done' or 'void' -- done: the first reply was lost
+    if s and s.version == version then return 'done' end -- the first reply was lost
+    if announcement ~= '' then outdate(slots, types, channel, announcement) end
+    return exists and 'void' or 'vanished'
   end
 
   local g, tags = readGuard(), {}
   for tag in string.gmatch(tagList, '%x+') do tags[#tags + 1] = tag end
   local void = s.epoch ~= g.epoch or g.drops > s.drops and tagDroppedSince(s.drops, tags)
   if void then kind = 'abandon' end
+  if void and announcement ~= '' then outdate(slots, types, channel, announcement) end
 
   local awaited, notice, fields = s.awaited, 'retry 0 0 ', {}
   if kind == 'share' or kind == 'withhold' then
@@ -205,7 +219,8 @@ function steps.settle(types, lock, kind, channel, announcement, born, time, data
   elseif kind == 'fail' then
     s.failures, s.retry, s.keep = s.failures + 1, now + time, now + time + REMEMBER_FAILURES
   elseif kind ~= 'abandon' then
-    if kind ~= 'private' then redis.call('HDEL', key, types) end
+    if kind == 'private' then s.failures, s.retry = 0, 0 end
+    if kind == 'share' or kind == 'withhold' then redis.call('HDEL', key, types) end
     s.passed, s.keep, notice = true, math.max(s.keep, now + REMEMBER_PASS), 'pass 0 0 '
   end
   writeSlots(slots, unpack(fields))

@@ -64,13 +64,14 @@ func (t *Tier) Join(member tier.Member) (tier.Session, error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.pipe = pipe{client: t.client, timeout: t.opts.Timeout, report: s.report}
+	s.leases.orphaned = make(chan struct{}, 1)
 	s.health.init()
 	s.dropIsDue.Store(true)
 
 	subscribed, probed := make(chan struct{}), make(chan struct{})
 	s.workers.Go(func() { s.subscribe(sync.OnceFunc(func() { close(subscribed) })) })
 	s.workers.Go(func() { s.recover(sync.OnceFunc(func() { close(probed) })) })
-	s.workers.Go(s.renewLeases)
+	s.workers.Go(s.tendLeases)
 	s.await(subscribed, probed)
 	return s, nil
 }

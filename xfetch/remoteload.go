@@ -41,13 +41,23 @@ func (r *remote[K, V]) load(j *job[K, V], outs []core.Outcome[V]) bool {
 
 	deadline := time.Now().Add(j.due.Sub(r.cache.watch.Now()))
 	s.exchange = r.session.Begin(j, deadline, s.wants, func(i int) { r.cache.core.Delete(s.flight(i).Key) })
-	defer s.exchange.End() // also when the loader panics
+	defer s.end() // also when the loader panics
 	for s.left > 0 {
 		if answers := s.exchange.Next(s.yieldSlot); len(answers) == 0 || !s.round(answers) {
 			return false
 		}
 	}
 	return true
+}
+
+// end closes the exchange. After a panic or a timeout, any of its keys may back off.
+func (s *sharedLoad[K, V]) end() {
+	s.exchange.End()
+	if s.left > 0 {
+		for i, want := range s.wants {
+			s.remote.noteFailing(want.Name, s.flight(i).Key)
+		}
+	}
 }
 
 // want reports false for a flight that has nothing to do with the tier.
@@ -184,7 +194,7 @@ func (s *sharedLoad[K, V]) settle(loaded []tier.Answer) {
 	for _, a := range loaded {
 		f, out, name := s.flight(a.Index), &s.outs[s.flightOf[a.Index]], s.wants[a.Index].Name
 		failed := out.Err != nil && !out.Private && !out.NotFound()
-		if a.Verdict == tier.Granted {
+		if a.Verdict == tier.Granted || f.Cause == core.Reload {
 			result := s.resultOf(f, out, failed)
 			result.Index = a.Index
 			results = append(results, result)
@@ -195,22 +205,29 @@ func (s *sharedLoad[K, V]) settle(loaded []tier.Answer) {
 	}
 	s.exchange.Settle(results)
 	for _, result := range results {
-		out := &s.outs[s.flightOf[result.Index]]
+		f, out := s.flight(result.Index), &s.outs[s.flightOf[result.Index]]
 		if out.NoStore = out.NoStore || result.Void; !result.Stored {
 			out.Version = 0
+		}
+		// A read that did not join this reload may have fetched the old value from
+		// the tier, and a node does not hear its own announcements.
+		if f.Cause == core.Reload && result.Kind.Replaces() && s.cache.core.Voided(f, out.Tags) {
+			s.cache.core.Delete(f.Key)
 		}
 	}
 }
 
 func (s *sharedLoad[K, V]) resultOf(f *core.Flight[K, V], out *core.Outcome[V], failed bool) tier.Result {
 	switch {
+	case out.Private && out.Err != nil && !out.NotFound():
+		return tier.Result{Kind: tier.Denied}
 	case out.Private:
 		return tier.Result{Kind: tier.Private}
 	case failed:
 		return tier.Result{Kind: tier.Fail}
 	case out.NoStore:
 		return tier.Result{Kind: tier.Withhold}
-	case f.Old != nil && s.cache.core.Voided(f, out.Tags):
+	case f.Old != nil && f.Cause != core.Reload && s.cache.core.Voided(f, out.Tags):
 		// The lock may be later than the invalidation, but the loader was shown the old value.
 		return tier.Result{Kind: tier.Abandon}
 	}

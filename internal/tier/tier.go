@@ -83,6 +83,7 @@ type Exchange interface {
 	// Decline frees the locks of Granted keys, and makes them undecided again.
 	Decline([]Answer)
 	// Settle frees the locks of Granted keys, and sets each result's Stored and Void.
+	// It takes the results of keys with Seize too, whatever their verdict.
 	Settle([]Result)
 	// End frees any locks that are left, as those of a failed load.
 	End()
@@ -136,9 +137,14 @@ const (
 	Withhold
 	// Private is like Withhold, but leaves the old value.
 	Private
+	// Denied is a private error. It is like Private, but does not end a run of failures.
+	Denied
 	// Fail counts towards the fleet's back-off.
 	Fail
 )
+
+// Replaces reports whether the load has made the key's old value out of date.
+func (k Kind) Replaces() bool { return k == Share || k == Withhold }
 
 // Result is how the load of a Granted key ended.
 type Result struct {

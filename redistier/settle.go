@@ -1,0 +1,110 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+
+	"github.com/xfetch/xfetch/internal/tier"
+)
+
+func (x *exchange) hold(c *claim, l *lease) {
+	x.leases.hold(l)
+	c.lease.Store(l)
+	if x.unwatch == nil { // for a loader that never returns
+		x.unwatch = context.AfterFunc(x.load, x.finish)
+	}
+}
+
+// ending is the call that tells Redis of one result.
+type ending struct {
+	*call
+	result  *tier.Result
+	name    tier.Name
+	lease   *lease // nil if it has no lock
+	reloads bool   // the old value must go, whatever becomes of the new one
+}
+
+func (x *exchange) Settle(results []tier.Result) {
+	var endings []ending
+	online := x.health.online()
+	for i := range results {
+		r := &results[i]
+		c := x.all[r.Index]
+		e := ending{result: r, name: c.Name, lease: c.lease.Swap(nil), reloads: c.Seize && r.Kind.Replaces()}
+		switch {
+		case e.lease != nil && online:
+			announcement := ""
+			if e.reloads {
+				announcement = x.announcement(invalidation{kind: keyMessage, name: c.Name})
+			}
+			x.admit(r)
+			e.call = x.settlement(e.lease, r, announcement)
+			endings = append(endings, e)
+		case e.reloads && !x.health.isOpen():
+			// Merely to owe it would send the next Reload this way too, and so on.
+			e.call = x.deletion(c.Name)
+			endings = append(endings, e)
+		default:
+			x.leaveUndone(e)
+		}
+	}
+	if len(endings) == 0 || !x.promptly(func() { x.deliver(endings) }, nil) {
+		return
+	}
+	for _, e := range endings {
+		// A lock that has vanished is no sign of an invalidation, whose announcement
+		// would come anyway. On a server that evicts locks, memory must still fill.
+		e.result.Void, e.result.Stored = e.reply == "void", e.reply == "done" && e.result.Kind == tier.Share
+	}
+}
+
+// deliver leaves the results alone, because the load may have gone on without it.
+func (x *exchange) deliver(endings []ending) {
+	calls := make([]*call, len(endings))
+	for i, e := range endings {
+		calls[i] = e.call
+	}
+	_ = x.pipe.run(calls...) // each call keeps its error
+	for _, e := range endings {
+		if e.err != nil {
+			x.leaveUndone(e)
+		} else {
+			x.leases.drop(e.lease)
+		}
+	}
+}
+
+// leaveUndone hands an ending that cannot reach Redis to the background.
+func (x *exchange) leaveUndone(e ending) {
+	if e.lease != nil {
+		x.leases.orphan(e.lease)
+	}
+	if e.reloads {
+		x.health.owe(invalidation{kind: keyMessage, name: e.name})
+	}
+}
+
+func (x *exchange) End() {
+	if x.unwatch != nil {
+		x.unwatch()
+	}
+	x.finish()
+}
+
+// finish may run twice, and beside the exchange's own goroutine.
+func (x *exchange) finish() {
+	x.unregister.Do(func() { x.claims.remove(x.all) })
+	kind := tier.Fail
+	if errors.Is(x.load.Err(), context.Canceled) { // the cache is closing
+		kind = tier.Abandon
+	}
+	var left []tier.Result
+	for _, c := range x.all {
+		if c.lease.Load() != nil {
+			left = append(left, tier.Result{Index: c.index, Kind: kind})
+		}
+	}
+	if len(left) > 0 {
+		x.Settle(left)
+	}
+}
