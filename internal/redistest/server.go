@@ -16,7 +16,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -49,11 +48,6 @@ func Program() string {
 	return ""
 }
 
-var skipped struct {
-	sync.Mutex
-	tests []string
-}
-
 // NeedReal skips a test that miniredis cannot serve.
 func NeedReal(t testing.TB, feature string) {
 	t.Helper()
@@ -63,17 +57,20 @@ func NeedReal(t testing.TB, feature string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s needs redis-server or valkey-server, and CI may not skip it", feature)
 	}
-	skipped.Lock()
-	skipped.tests = append(skipped.tests, t.Name())
-	skipped.Unlock()
+	if !testing.Verbose() {
+		tell(fmt.Sprintf("skipped %s: it needs redis-server or valkey-server on PATH\n", t.Name()))
+	}
 	t.Skipf("%s needs redis-server or valkey-server on PATH", feature)
 }
 
-// Skipped names the tests that [NeedReal] has skipped, for TestMain to print.
-func Skipped() []string {
-	skipped.Lock()
-	defer skipped.Unlock()
-	return skipped.tests
+// tell prefers the terminal, because go test ./... discards what a passing package prints.
+func tell(line string) {
+	out := os.Stdout
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		out = terminal
+	}
+	_, _ = out.WriteString(line)
 }
 
 // Server is one Redis.
