@@ -34,6 +34,15 @@ func worst(spans []span) (longest time.Duration, failed int) {
 	return longest, failed
 }
 
+func (s span) end() time.Time { return s.Start.Add(s.Took) }
+
+// extent returns the shortest span that holds all the others.
+func extent(spans []span) span {
+	first := slices.MinFunc(spans, func(a, b span) int { return a.Start.Compare(b.Start) })
+	last := slices.MaxFunc(spans, func(a, b span) int { return a.end().Compare(b.end()) })
+	return span{Start: first.Start, Took: last.end().Sub(first.Start)}
+}
+
 // commands counts all that Redis has run, those inside scripts too.
 func (b *bench) commands() int {
 	n, _ := strconv.Atoi(b.admin.InfoMap(context.Background(), "stats").Item("Stats", "total_commands_processed"))
@@ -44,6 +53,7 @@ func (b *bench) commands() int {
 type bursts struct {
 	queries, commands []int
 	query, beyond     []time.Duration
+	before, after     []time.Duration // from the first read to the first query, and from the last query to the last read
 }
 
 // coldKeys measures strategies by turns, after two rounds of warming up unless there is just one.
@@ -68,15 +78,18 @@ func (b *bench) coldKeys(size, rounds int, strategies ...string) (map[string]bur
 				m := measured[strategy]
 				m.queries, m.commands = append(m.queries, len(r.Queries)), append(m.commands, b.commands()-before-1)
 				m.query, m.beyond = append(m.query, query), append(m.beyond, slowest-query)
+				reads, queries := extent(r.Reads), extent(r.Queries)
+				m.before, m.after = append(m.before, queries.Start.Sub(reads.Start)), append(m.after, reads.end().Sub(queries.end()))
 				measured[strategy] = m
 			}
 		}
 	}
 	for _, strategy := range strategies {
 		m := measured[strategy]
-		fmt.Printf("  %-21s queries %d (most %d), slowest query %s, worst read beyond it %s (p90 %s), Redis commands %d (most %d)\n",
+		fmt.Printf("  %-21s queries %d (most %d), slowest query %s, worst read beyond it %s (p90 %s; %s before, %s after), Redis commands %d (most %d)\n",
 			strategy, quantile(m.queries, 0.5), slices.Max(m.queries), ms(quantile(m.query, 0.5)),
-			ms(quantile(m.beyond, 0.5)), ms(quantile(m.beyond, 0.9)), quantile(m.commands, 0.5), slices.Max(m.commands))
+			ms(quantile(m.beyond, 0.5)), ms(quantile(m.beyond, 0.9)), ms(quantile(m.before, 0.5)), ms(quantile(m.after, 0.5)),
+			quantile(m.commands, 0.5), slices.Max(m.commands))
 	}
 	return measured, nil
 }
