@@ -133,6 +133,8 @@ func BenchmarkSpeed(b *testing.B) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	longTail, large := scenario(b, "long-tail"), scenario(b, "long-tail")
 	large.Keys, large.Rate, large.Lives = 100_000, 20_000, 2
+	day := sim.Replay(coldLog(2_000_000, 43*ms))
+	day.TTL = time.Hour
 	for _, c := range []struct {
 		name string
 		cfg  sim.Config
@@ -140,7 +142,8 @@ func BenchmarkSpeed(b *testing.B) {
 		{"long-tail/adaptive", sim.Config{Workload: longTail, Strategies: []sim.Strategy{sim.Adaptive}}},
 		{"long-tail/all", sim.Config{Workload: longTail}},
 		{"100k-keys/adaptive", sim.Config{Workload: large, Strategies: []sim.Strategy{sim.Adaptive}}},
-		{"log/adaptive", sim.Config{Workload: sim.Replay(coldLog(2_000_000)), Strategies: []sim.Strategy{sim.Adaptive}}},
+		{"log/adaptive", sim.Config{Workload: sim.Replay(coldLog(2_000_000, ms)), Strategies: []sim.Strategy{sim.Adaptive}}},
+		{"day-log/adaptive", sim.Config{Workload: day, Strategies: []sim.Strategy{sim.Adaptive}}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var reads int64
@@ -154,11 +157,11 @@ func BenchmarkSpeed(b *testing.B) {
 }
 
 // coldLog has a million keys, so that about four reads in ten are loads.
-func coldLog(requests int) *accesslog.Log {
+func coldLog(requests int, gap time.Duration) *accesslog.Log {
 	log := &accesslog.Log{Keys: make([]string, 1_000_000), Requests: make([]accesslog.Request, requests)}
 	keys := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.01, 1, uint64(len(log.Keys)-1))
 	for i := range log.Requests {
-		log.Requests[i] = accesslog.Request{At: time.Duration(i) * time.Millisecond, Key: uint32(keys.Uint64()), LoadMicros: 40_000}
+		log.Requests[i] = accesslog.Request{At: time.Duration(i) * gap, Key: uint32(keys.Uint64()), LoadMicros: 40_000}
 	}
 	return log
 }

@@ -94,3 +94,20 @@ func TestABacklogPastTheLimitIsAnError(t *testing.T) {
 	require.NoError(t, world.play(make([]read, 1)))
 	assert.ErrorContains(t, world.play(make([]read, 1)), "the limits are 1000000 and 20000000")
 }
+
+func TestTheEnginesTimerIsPutOffOnlyForALongTTL(t *testing.T) {
+	for ttl, want := range map[time.Duration]time.Duration{time.Millisecond: 61 * time.Second, time.Minute: 61 * time.Second, time.Hour: 2 * time.Minute} {
+		line := newTimeline()
+		line.moveTo(time.Second / 2)
+		var fired time.Duration
+		newEngineClock(line, ttl).AfterFunc(61*time.Second-line.Elapsed(), func() { fired = line.Elapsed() })
+		line.moveTo(time.Hour)
+		assert.Equal(t, want, fired, ttl)
+	}
+}
+
+func TestLargeWorkloadsUseFewerCores(t *testing.T) {
+	assert.Equal(t, 64, parallelism(&Workload{Keys: 100_000, Instances: 1}, 64))
+	assert.Equal(t, 2, parallelism(&Workload{Keys: 1_000_000, Instances: 10}, 64))
+	assert.Equal(t, 1, parallelism(&Workload{Keys: 50_000_000, Instances: 1}, 1))
+}

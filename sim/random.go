@@ -26,18 +26,22 @@ func (s stream) random(seed uint64) *rand.Rand {
 // every policy, or a comparison would turn on who met the rare slow load of a hot key.
 type luck struct {
 	seed   uint64
-	loads  []uint32 // so far, by key
+	keys   int
+	loads  []uint32 // so far, by key; nil until the first draw, which a log with response times never needs
 	source *rand.PCG
 	random *rand.Rand
 }
 
 func newLuck(keys int, seed uint64) luck {
 	source := new(rand.PCG)
-	return luck{loadTimeStream.random(seed).Uint64(), make([]uint32, keys), source, rand.New(source)}
+	return luck{seed: loadTimeStream.random(seed).Uint64(), keys: keys, source: source, random: rand.New(source)}
 }
 
 // next returns a standard normal number.
 func (l *luck) next(k key) float64 {
+	if l.loads == nil {
+		l.loads = make([]uint32, l.keys)
+	}
 	l.loads[k]++
 	l.source.Seed(l.seed+uint64(k)*golden, l.seed+(uint64(k)<<32|uint64(l.loads[k]))*golden)
 	return l.random.NormFloat64()

@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// DefaultMaxExtraLoad is the budget when a [Goal] sets no limit.
-	DefaultMaxExtraLoad = 0.15
+	// defaultMaxExtraLoad is the budget when a [Goal] sets no limit.
+	defaultMaxExtraLoad = 0.15
+	// leastGain is the share of the baseline's waits that a setting must save to be
+	// worth its loads. Where refreshing early cannot help, chance moves them by less.
+	leastGain = 0.01
 	// defaultMaxEntries is the bound of a cache whose options set none.
 	defaultMaxEntries = 100_000
 )
@@ -34,6 +37,9 @@ type Recommendation struct {
 	Met bool
 	// Sure is true if Point's confidence intervals meet the goal, as its means do.
 	Sure bool
+	// TooShort is true if the run ended before a value could expire. Every refresh
+	// then looks like waste, so Point is the cache's default, whatever the goal.
+	TooShort bool
 	// Options is Go source: an xfetch.Options literal, to paste.
 	Options string
 }
@@ -61,14 +67,21 @@ func (g Goal) miss(waited, extraLoad float64) float64 {
 	return over(waited, g.MaxWaited) + over(extraLoad, g.MaxExtraLoad)
 }
 
-// Recommend picks the best of the sweep's settings for a goal.
+// MetBy reports whether the point's means are within the goal's limits.
+func (g Goal) MetBy(p Point) bool { return g.miss(p.Waited.Mean, p.ExtraLoad.Mean) == 0 }
+
+// Recommend picks the best of the sweep's settings for a goal. It passes over those
+// that save less than 1% of the baseline's waits, unless they meet MaxWaited.
 func (t *Tuning) Recommend(g Goal) Recommendation {
 	if g == (Goal{}) {
-		g.MaxExtraLoad = new(DefaultMaxExtraLoad)
+		g.MaxExtraLoad = new(defaultMaxExtraLoad)
 	}
 	miss := func(p Point) float64 { return g.miss(p.Waited.Mean, p.ExtraLoad.Mean) }
-	candidates := slices.Concat([]Point{t.Baseline}, t.Curve(Adaptive), t.Curve(Classic))
-	best := slices.MinFunc(candidates, func(a, b Point) int {
+	candidates := slices.DeleteFunc(slices.Concat(t.Curve(Adaptive), t.Curve(Classic)), func(p Point) bool {
+		meetsWaits := g.MaxWaited != nil && p.Waited.Mean <= *g.MaxWaited
+		return !meetsWaits && p.Waited.Mean > (1-leastGain)*t.Baseline.Waited.Mean
+	})
+	best := slices.MinFunc(slices.Insert(candidates, 0, t.Baseline), func(a, b Point) int {
 		byMiss := cmp.Compare(miss(a), miss(b))
 		byWaits, byLoad := cmp.Compare(a.Waited.Mean, b.Waited.Mean), cmp.Compare(a.ExtraLoad.Mean, b.ExtraLoad.Mean)
 		byPeak := cmp.Compare(a.PeakLoads.Mean, b.PeakLoads.Mean)
@@ -77,8 +90,13 @@ func (t *Tuning) Recommend(g Goal) Recommendation {
 		}
 		return cmp.Or(byMiss, byLoad, byWaits, byPeak)
 	})
+	usual := slices.IndexFunc(t.Points, func(p Point) bool { return p.Policy == Policy{Strategy: Adaptive, Beta: 1} })
+	tooShort := usual >= 0 && t.Workload.Duration > 0 && t.Workload.end() < t.Workload.TTL
+	if tooShort {
+		best = t.Points[usual]
+	}
 	return Recommendation{
-		Goal: g, Point: best, Met: miss(best) == 0,
+		Goal: g, Point: best, TooShort: tooShort, Met: g.MetBy(best),
 		Sure:    t.Seeds > 1 && g.miss(best.Waited.High, best.ExtraLoad.High) == 0,
 		Options: optionsSource(&t.Workload, best),
 	}

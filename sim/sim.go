@@ -51,9 +51,14 @@ func (r *Report) Result(s Strategy) *Result {
 	return nil
 }
 
-// Run simulates each strategy on the same reads, on all cores. It refuses a bad
-// or absurd configuration before it starts, and stops soon after ctx ends.
-func Run(ctx context.Context, cfg Config) (*Report, error) {
+// Check returns the error that [Run] would refuse the configuration with. It
+// names each bad field, or the limit that is passed.
+func (cfg Config) Check() error {
+	_, _, err := cfg.resolve()
+	return err
+}
+
+func (cfg Config) resolve() (Workload, []Policy, error) {
 	strategies := cfg.Strategies
 	if len(strategies) == 0 {
 		strategies = Strategies()
@@ -63,7 +68,14 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 		policies[i] = newPolicy(s, cmp.Or(cfg.Beta, 1), cmp.Or(cfg.Window, defaultWindow))
 	}
 	w, err := cfg.Workload.resolve()
-	if err := errors.Join(err, checkPolicies(policies)); err != nil {
+	return w, policies, errors.Join(err, checkPolicies(policies))
+}
+
+// Run simulates each strategy on the same reads, on all cores. It refuses a bad
+// or absurd configuration before it starts, and stops soon after ctx ends.
+func Run(ctx context.Context, cfg Config) (*Report, error) {
+	w, policies, err := cfg.resolve()
+	if err != nil {
 		return nil, err
 	}
 	keys := newPopulation(&w)

@@ -43,7 +43,7 @@ func runOne(t testing.TB, w sim.Workload, s sim.Strategy) sim.Result {
 func TestEveryScenarioAddsUp(t *testing.T) {
 	for _, s := range sim.Scenarios() {
 		t.Run(s.Name, func(t *testing.T) {
-			require.NoError(t, s.Workload.Check())
+			require.NoError(t, sim.Config{Workload: s.Workload}.Check())
 			w := s.Workload
 			w.Keys, w.Rate = max(1, w.Keys/100), w.Rate/100
 			report := run(t, sim.Config{Workload: w})
@@ -213,11 +213,16 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		`unknown strategy "lru"`:    func(c *sim.Config) { c.Strategies = []sim.Strategy{"lru"} },
 		"Log has no requests":       func(c *sim.Config) { c.Workload.Log = &accesslog.Log{} },
 		"each with one of its Keys": func(c *sim.Config) { c.Workload.Log = &accesslog.Log{Requests: make([]accesslog.Request, 1)} },
+		"Preload of the log's keys": func(c *sim.Config) {
+			c.Workload.Log = &accesslog.Log{Keys: make([]string, 10_001), Requests: make([]accesslog.Request, 1)}
+			c.Workload.Preload, c.Workload.Instances = true, 1000
+		},
 	} {
 		cfg := sim.Config{Workload: scenario(t, "long-tail")}
 		change(&cfg)
 		_, err := sim.Run(t.Context(), cfg)
 		assert.ErrorContains(t, err, want)
+		assert.Equal(t, err, cfg.Check())
 	}
 	_, err := sim.FindScenario("clif")
 	assert.ErrorContains(t, err, "choose from cliff, hot-key")

@@ -66,24 +66,41 @@ func (t *Tuning) Curve(s Strategy) []Point {
 	return slices.DeleteFunc(slices.Clone(t.Points), func(p Point) bool { return p.Strategy != s })
 }
 
+// Check returns the error that [Sweep] would refuse the configuration with. It
+// names each bad field, or the limit that is passed.
+func (cfg SweepConfig) Check() error {
+	_, _, err := cfg.resolve()
+	return err
+}
+
+func (cfg SweepConfig) seeds() int { return cmp.Or(cfg.Seeds, defaultSeeds) }
+
+func (cfg SweepConfig) resolve() (Workload, []Policy, error) {
+	policies, count := cfg.policies(), cfg.seeds()
+	w, err := cfg.Workload.resolve()
+	if err := errors.Join(err, checkPolicies(policies), cfg.Goal.check()); err != nil {
+		return w, nil, err
+	}
+	if count < 0 || count > maxRuns/len(policies) {
+		return w, nil, fmt.Errorf("sim: Seeds must be between 1 and %d, not %d: the limit is %d runs, and there are %d settings",
+			maxRuns/len(policies), count, maxRuns, len(policies))
+	}
+	if reads := w.expectedReads() * int64(count*len(policies)); reads > maxSweepReads {
+		return w, nil, fmt.Errorf("sim: %d settings on %d seeds are %.3g reads, and the limit is %d: lower the seeds, the rate or the duration",
+			len(policies), count, float64(reads), maxSweepReads)
+	}
+	return w, policies, nil
+}
+
 // Sweep simulates a range of settings over several seeds, and recommends one. It
 // refuses a bad or absurd configuration before it starts, and stops soon after
 // ctx ends.
 func Sweep(ctx context.Context, cfg SweepConfig) (*Tuning, error) {
-	policies, count := cfg.policies(), cmp.Or(cfg.Seeds, defaultSeeds)
-	w, err := cfg.Workload.resolve()
-	if err := errors.Join(err, checkPolicies(policies), cfg.Goal.check()); err != nil {
+	w, policies, err := cfg.resolve()
+	if err != nil {
 		return nil, err
 	}
-	if count < 0 || count > MaxRuns/len(policies) {
-		return nil, fmt.Errorf("sim: Seeds must be between 1 and %d, not %d: the limit is %d runs, and there are %d settings",
-			MaxRuns/len(policies), count, MaxRuns, len(policies))
-	}
-	if reads := w.expectedReads() * int64(count*len(policies)); reads > MaxSweepReads {
-		return nil, fmt.Errorf("sim: %d settings on %d seeds are %.3g reads, and the limit is %d: lower the seeds, the rate or the duration",
-			len(policies), count, float64(reads), MaxSweepReads)
-	}
-	seeds := make([]uint64, count)
+	seeds := make([]uint64, cfg.seeds())
 	for i := range seeds {
 		seeds[i] = cfg.Seed + uint64(i)
 	}
@@ -93,7 +110,7 @@ func Sweep(ctx context.Context, cfg SweepConfig) (*Tuning, error) {
 		return nil, err
 	}
 
-	t := &Tuning{Workload: w, Seed: cfg.Seed, Seeds: count, Input: w.input(trials[0].reads), Baseline: newPoint(&w, trials, 0)}
+	t := &Tuning{Workload: w, Seed: cfg.Seed, Seeds: len(seeds), Input: w.input(trials[0].reads), Baseline: newPoint(&w, trials, 0)}
 	for i := 1; i < len(policies); i++ {
 		t.Points = append(t.Points, newPoint(&w, trials, i))
 	}
@@ -102,7 +119,7 @@ func Sweep(ctx context.Context, cfg SweepConfig) (*Tuning, error) {
 }
 
 // policies lists what to run, with the baseline first.
-func (cfg *SweepConfig) policies() []Policy {
+func (cfg SweepConfig) policies() []Policy {
 	policies := []Policy{{Strategy: Singleflight}}
 	add := func(s Strategy, settings []float64, defaults ...float64) {
 		if settings == nil {

@@ -114,6 +114,19 @@ func TestRecommend(t *testing.T) {
 	assert.Equal(t, source, string(formatted))
 }
 
+func TestRecommendBuysNoLoadsForAChanceGain(t *testing.T) {
+	tuning := sim.Tuning{
+		Workload: sim.Workload{TTL: time.Minute},
+		Baseline: sim.Point{Policy: sim.Policy{Strategy: sim.Singleflight}, Waited: sim.Estimate{Mean: 0.5642}},
+		Points: []sim.Point{
+			{Policy: sim.Policy{Strategy: sim.Adaptive, Beta: 1}, Waited: sim.Estimate{Mean: 0.5641}, ExtraLoad: sim.Estimate{Mean: 0.1}},
+		},
+	}
+	assert.Equal(t, sim.Singleflight, tuning.Recommend(sim.Goal{}).Point.Strategy)
+	assert.Equal(t, sim.Singleflight, tuning.Recommend(sim.Goal{MaxWaited: new(0.001)}).Point.Strategy, "as the nearest")
+	assert.Equal(t, sim.Adaptive, tuning.Recommend(sim.Goal{MaxWaited: new(0.56415)}).Point.Strategy, "where the goal needs it")
+}
+
 func TestKeysAtRisk(t *testing.T) {
 	log := &accesslog.Log{Keys: []string{"/busy", "/slow", "/untimed"}}
 	for i := range 1001 {
@@ -152,5 +165,6 @@ func TestBadSweepsAreRefusedByName(t *testing.T) {
 		change(&cfg)
 		_, err := sim.Sweep(t.Context(), cfg)
 		assert.ErrorContains(t, err, want)
+		assert.Equal(t, err, cfg.Check())
 	}
 }

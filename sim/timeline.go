@@ -32,3 +32,24 @@ func (t *timeline) moveTo(at time.Duration) {
 		t.due.pop()
 	}
 }
+
+// sweepsPerLife leaves the engine's timer as it is for a TTL under two minutes.
+const sweepsPerLife = 60
+
+// engineClock is the timeline as the engine sees it. The engine's only timer
+// releases expired entries, with a scan of the table once a second. That is nothing
+// to a real cache, but for a day's log it is 86,400 scans, so the timer is put
+// off until the next multiple of a step that grows with the TTL.
+type engineClock struct {
+	*timeline
+	step time.Duration
+}
+
+func newEngineClock(t *timeline, ttl time.Duration) engineClock {
+	return engineClock{t, max(time.Second, (ttl / sweepsPerLife).Truncate(time.Second))}
+}
+
+func (c engineClock) AfterFunc(d time.Duration, f func()) clock.Timer {
+	now := c.Elapsed()
+	return c.timeline.AfterFunc(ceilDiv(now+d, c.step)*c.step-now, f)
+}

@@ -12,6 +12,10 @@ import (
 // together. Beyond it, sharing reads saves less than the memory costs.
 const maxSharedEntries = 100_000
 
+// maxParallelEntries limits those of all cores, so that a workload that fits the
+// memory of a machine with two cores fits that of one with sixty-four.
+const maxParallelEntries = 2 * maxKeys
+
 // trial is every policy on one seed.
 type trial struct {
 	reads   int64    // warm-up included
@@ -21,7 +25,7 @@ type trial struct {
 // runTrials runs each policy on each seed, on all cores. Making reads costs about
 // as much as answering them, so a job plays each batch to a group of policies.
 func runTrials(ctx context.Context, w *Workload, keys *population, policies []Policy, seeds []uint64, report Progress) ([]trial, error) {
-	cores := runtime.GOMAXPROCS(0)
+	cores := parallelism(w, runtime.GOMAXPROCS(0))
 	groups := min(len(policies), max(cores, ceilDiv(len(policies), max(1, maxSharedEntries/w.Instances/w.Keys))))
 	progress := meter{report: report, total: max(1, w.expectedReads()*int64(len(policies)*len(seeds)))}
 	trials := make([]trial, len(seeds))
@@ -64,6 +68,10 @@ func runTrials(ctx context.Context, w *Workload, keys *population, policies []Po
 	}
 	progress.add(progress.total)
 	return trials, nil
+}
+
+func parallelism(w *Workload, cores int) int {
+	return min(cores, max(2, maxParallelEntries/w.Instances/w.Keys))
 }
 
 func playAll(ctx context.Context, worlds []*world, batch []read) error {

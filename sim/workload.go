@@ -2,26 +2,10 @@ package sim
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/xfetch/xfetch/sim/accesslog"
-)
-
-// Limits on a simulation. Past them it would run for hours or fill the memory.
-const (
-	MaxReads            = 1_000_000_000 // in one run, warm-up included
-	MaxKeys             = 10_000_000    // made-up keys, times instances
-	MaxInstances        = 1000
-	MaxRuns             = 10_000        // settings times seeds, in a sweep
-	MaxSweepReads int64 = 30 * MaxReads // over all of its runs
-	MaxDuration         = 10 * 365 * 24 * time.Hour
-
-	maxZipf  = 10
-	maxSigma = 5
 )
 
 // Arrivals is how the reads of each key are spaced.
@@ -92,106 +76,6 @@ type Outage struct{ From, To float64 }
 // Replay returns the workload that replays a log, with a TTL of one minute.
 func Replay(log *accesslog.Log) Workload {
 	return Workload{Log: log, TTL: time.Minute, LoadTime: 50 * time.Millisecond, LoadSigma: 0.5, WarmupLives: 1}
-}
-
-// Check returns an error that names each bad field, or the limit that the
-// workload passes. [Run] and [Sweep] call it.
-func (w Workload) Check() error {
-	_, err := w.resolve()
-	return err
-}
-
-// resolve checks the workload and fills in what it leaves open.
-func (w Workload) resolve() (Workload, error) {
-	w.Arrivals, w.Tier = cmp.Or(w.Arrivals, Poisson), cmp.Or(w.Tier, NoTier)
-	w.Instances = cmp.Or(w.Instances, 1)
-	if err := w.checkFields(); err != nil {
-		return w, err
-	}
-	warmup := cmp.Or(float64(w.Warmup), w.WarmupLives*float64(w.TTL))
-	duration := cmp.Or(float64(w.Duration), cmp.Or(w.Lives, 10)*float64(w.TTL))
-	if w.Log != nil {
-		span := float64(logSpan(w.Log))
-		if w.Warmup == 0 && span < 4*warmup {
-			warmup, w.WarmupLives = 0, 0
-		}
-		if warmup >= span {
-			return w, fmt.Errorf("sim: a Warmup of %v leaves nothing of a log of %v", w.Warmup, logSpan(w.Log))
-		}
-		duration = min(cmp.Or(float64(w.Duration), span), span-warmup)
-		w.Keys, w.Rate = len(w.Log.Keys), float64(len(w.Log.Requests))/max(1, span/float64(time.Second))
-	}
-	seconds := (warmup + duration) / float64(time.Second)
-	if reads := w.Rate * seconds; w.Log == nil && reads > MaxReads {
-		return w, fmt.Errorf("sim: %g reads/s for %.6g s, warm-up included, is %.3g reads, and the limit is %d: lower the rate, the duration or the TTL",
-			w.Rate, seconds, reads, MaxReads)
-	}
-	if seconds > MaxDuration.Seconds() {
-		return w, fmt.Errorf("sim: %.3g s of simulated time, warm-up included, is over the limit of 10 years", seconds)
-	}
-	w.Warmup, w.Duration = time.Duration(warmup), max(1, time.Duration(math.Ceil(duration)))
-	return w, nil
-}
-
-func (w *Workload) checkFields() error {
-	var errs []error
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("sim: "+format, args...))
-		}
-	}
-	within := func(name string, value, limit float64) {
-		require(value >= 0 && value <= limit, "%s must be between 0 and %v, not %v", name, limit, value)
-	}
-	span := func(name string, d time.Duration) {
-		require(d >= 0, "%s must not be negative, but is %v", name, d)
-		require(d <= MaxDuration, "%s of %v is over the limit of 10 years", name, d)
-	}
-	require(w.Instances > 0 && w.Instances <= MaxInstances, "Instances must be between 1 and the limit of %d, not %d", MaxInstances, w.Instances)
-	if w.Log == nil {
-		require(w.Keys > 0, "Keys must be positive, not %d", w.Keys)
-		require(w.Keys <= MaxKeys/max(1, w.Instances), "Keys (%d) times Instances (%d) is over the limit of %d", w.Keys, w.Instances, MaxKeys)
-		require(w.Rate > 0, "Rate must be positive, not %v", w.Rate)
-		within("Zipf", w.Zipf, maxZipf)
-	} else {
-		require(len(w.Log.Requests) > 0, "Log has no requests")
-		require(inOrder(w.Log), "Log must have its requests in order of time from zero, each with one of its Keys")
-	}
-	require(slices.Contains([]Arrivals{Poisson, Bursty, Even}, w.Arrivals), "Arrivals must be poisson, bursty or even, not %q", w.Arrivals)
-	require(slices.Contains([]Tier{NoTier, SharedTier, LockedTier}, w.Tier), "Tier must be none, shared or locked, not %q", w.Tier)
-	require(w.TTL != 0, "TTL must be positive")
-	require(w.LoadTime != 0, "LoadTime must be positive")
-	span("TTL", w.TTL)
-	span("LoadTime", w.LoadTime)
-	span("MaxLoadTime", w.MaxLoadTime)
-	span("StaleIfError", w.StaleIfError)
-	span("Duration", w.Duration)
-	span("Warmup", w.Warmup)
-	within("LoadSigma", w.LoadSigma, maxSigma)
-	within("KeySigma", w.KeySigma, maxSigma)
-	within("Lives", w.Lives, MaxReads)
-	within("WarmupLives", w.WarmupLives, MaxReads)
-	within("Outage.To", w.Outage.To, 1)
-	within("Outage.From", w.Outage.From, max(0, w.Outage.To))
-	require(w.MaxEntries >= 0, "MaxEntries must not be negative, but is %d", w.MaxEntries)
-	require(w.Pool >= 0, "Pool must not be negative, but is %d", w.Pool)
-	return errors.Join(errs...)
-}
-
-func inOrder(log *accesslog.Log) bool {
-	var last time.Duration
-	for _, r := range log.Requests {
-		if r.At < last || r.At == math.MaxInt64 || int64(r.Key) >= int64(len(log.Keys)) {
-			return false
-		}
-		last = r.At
-	}
-	return true
-}
-
-// logSpan runs to just past the last request, with room for a float's rounding.
-func logSpan(log *accesslog.Log) time.Duration {
-	return log.Requests[len(log.Requests)-1].At + time.Microsecond
 }
 
 func (w *Workload) end() time.Duration { return w.Warmup + w.Duration }

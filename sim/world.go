@@ -67,7 +67,7 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 		tally:     newTally(w, p, seed),
 	}
 	cfg := p.configure(w)
-	cfg.Watch, cfg.Random = clock.Start(s.time), ruleStream.random(seed).Float64
+	cfg.Watch, cfg.Random = clock.Start(newEngineClock(s.time, w.TTL)), ruleStream.random(seed).Float64
 	for i := range s.instances {
 		s.instances[i].Core = core.New[key, struct{}](cfg)
 	}

@@ -7,13 +7,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"time"
 	_ "time/tzdata" // --time-zone must work where the system has no zone database
 
 	"github.com/xfetch/xfetch/sim/accesslog"
 )
 
-const standardInput = "-"
+const (
+	standardInput    = "-"
+	largeLogRequests = 5_000_000
+)
 
 type logFlags struct {
 	Log           *string `placeholder:"FILE" help:"Replay this access log, plain or gzipped; - is standard input."`
@@ -36,10 +40,21 @@ func (f *logFlags) check() error {
 	if f.Log != nil && *f.Log == "" {
 		return errors.New("--log is empty: give a file, or - for standard input")
 	}
-	if _, err := time.LoadLocation(f.TimeZone); err != nil {
-		return fmt.Errorf("--time-zone: %w", err)
+	_, err := f.options()
+	return err
+}
+
+func (f *logFlags) options() (accesslog.Options, error) {
+	zone, err := time.LoadLocation(f.TimeZone)
+	if err != nil {
+		return accesslog.Options{}, fmt.Errorf("--time-zone: %w", err)
 	}
-	return nil
+	opts := accesslog.Options{
+		TimeField: f.TimeField, MethodField: f.MethodField, PathField: f.PathField,
+		QueryField: f.QueryField, HostField: f.HostField, DurationField: f.DurationField,
+		DurationUnit: f.DurationUnit, DateOrder: f.DateOrder, TimeLayout: f.TimeLayout, Location: zone,
+	}
+	return opts, opts.Check()
 }
 
 // logSource is an open log.
@@ -73,7 +88,7 @@ func regularFile(r io.Reader) fs.FileInfo {
 }
 
 func (f *logFlags) read(ctx context.Context, source *logSource, stderr io.Writer) (*accesslog.Log, error) {
-	zone, err := time.LoadLocation(f.TimeZone)
+	opts, err := f.options()
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +98,14 @@ func (f *logFlags) read(ctx context.Context, source *logSource, stderr io.Writer
 	}
 	bar := newProgress(stderr, "Reading")
 	defer bar.clear()
-	log, err := accesslog.Read(ctx, source, accesslog.Options{
-		TimeField: f.TimeField, MethodField: f.MethodField, PathField: f.PathField,
-		QueryField: f.QueryField, HostField: f.HostField, DurationField: f.DurationField,
-		DurationUnit: f.DurationUnit, DateOrder: f.DateOrder, TimeLayout: f.TimeLayout, Location: zone,
-		Progress: func(bytesRead int64) { bar.set(bytesRead, size) },
-	})
+	opts.Progress = func(bytesRead int64) { bar.set(bytesRead, size) }
+	log, err := accesslog.Read(ctx, source, opts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source.name, err)
+	}
+	// By default the runtime lets a heap double, and most of this one is the log.
+	if len(log.Requests) >= largeLogRequests && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	return log, nil
 }

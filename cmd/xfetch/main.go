@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -62,7 +64,7 @@ func run(ctx context.Context, args []string, std streams) int {
 			"sim_scenario": sim.DefaultScenario, "tune_scenario": tuneScenario,
 		},
 	)
-	command, err := parser.Parse(args)
+	command, err := parser.Parse(joinNegativeValues(args))
 	if helped {
 		return 0
 	}
@@ -84,4 +86,19 @@ func run(ctx context.Context, args []string, std streams) int {
 		fmt.Fprintf(std.err, "xfetch: %v\n", err)
 		return exitFailure
 	}
+}
+
+var negativeNumber = regexp.MustCompile(`^-\.?\d`)
+
+// joinNegativeValues turns --rate -5 into --rate=-5, so that the error is about
+// the value. Kong's own option would also take the --json of --log --json for one.
+func joinNegativeValues(args []string) (joined []string) {
+	for i, arg := range args {
+		if i > 0 && negativeNumber.MatchString(arg) && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=") {
+			joined[len(joined)-1] += "=" + arg
+		} else {
+			joined = append(joined, arg)
+		}
+	}
+	return joined
 }

@@ -30,16 +30,25 @@ func (c *simCmd) Validate() error {
 }
 
 func (c *simCmd) Run(ctx context.Context, std streams) error {
+	return c.run(ctx, std, sim.DefaultScenario, c)
+}
+
+func (c *simCmd) config(w sim.Workload, progress sim.Progress) sim.Config {
 	chosen := slices.DeleteFunc(sim.Strategies(), func(s sim.Strategy) bool { return !slices.Contains(c.Strategy, s) })
-	return c.run(ctx, std, sim.DefaultScenario, func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
-		result, err := sim.Run(ctx, sim.Config{
-			Workload: w, Strategies: chosen, Beta: c.Beta, Window: float64(c.Window), Seed: c.Workload.Seed, Progress: progress,
-		})
-		if err != nil {
-			return nil, err
-		}
-		return report.OfRun(name, result), nil
-	})
+	return sim.Config{Workload: w, Strategies: chosen, Beta: c.Beta, Window: float64(c.Window), Seed: c.Workload.Seed, Progress: progress}
+}
+
+func (c *simCmd) check(w sim.Workload) error { return c.config(w, nil).Check() }
+
+func (c *simCmd) simulate(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
+	if w.Log != nil {
+		clear(w.Log.Keys) // this report names no key, and millions of names slow every garbage collection
+	}
+	result, err := sim.Run(ctx, c.config(w, progress))
+	if err != nil {
+		return nil, err
+	}
+	return report.OfRun(name, result), nil
 }
 
 func strategyNames() string {

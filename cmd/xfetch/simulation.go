@@ -22,12 +22,15 @@ type simulationFlags struct {
 	Replay   logFlags      `embed:"" group:"Access log"`
 }
 
-// experiment is the part that differs: it simulates a workload of a given name.
-type experiment func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error)
+// experiment is the part that differs.
+type experiment interface {
+	check(sim.Workload) error
+	simulate(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error)
+}
 
 // run checks all that it can, and only then reads the log and simulates.
-func (f *simulationFlags) run(ctx context.Context, std streams, scenario string, simulate experiment) error {
-	name, workload, err := f.plan(scenario, simulate)
+func (f *simulationFlags) run(ctx context.Context, std streams, scenario string, e experiment) error {
+	name, workload, err := f.plan(scenario, e)
 	if err != nil {
 		return usageError{inFlagTerms(err)}
 	}
@@ -55,7 +58,7 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 	}
 
 	bar := newProgress(std.err, "Simulating")
-	result, err := simulate(ctx, name, workload, bar.set)
+	result, err := e.simulate(ctx, name, workload, bar.set)
 	bar.clear()
 	if err != nil {
 		return inFlagTerms(err)
@@ -64,7 +67,7 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 }
 
 // plan returns the checked workload. For a replay, its log is still a stand-in.
-func (f *simulationFlags) plan(scenario string, simulate experiment) (name string, w sim.Workload, err error) {
+func (f *simulationFlags) plan(scenario string, e experiment) (name string, w sim.Workload, err error) {
 	replaying := f.Replay.Log != nil
 	if err := errors.Join(f.Workload.check(replaying), f.Replay.check()); err != nil {
 		return "", w, err
@@ -80,13 +83,7 @@ func (f *simulationFlags) plan(scenario string, simulate experiment) (name strin
 	if name, w = s.Name, f.Workload.applyTo(s.Workload); w != s.Workload {
 		name += " (changed)"
 	}
-	// The simulator checks its configuration before it looks at the context.
-	stopped, stop := context.WithCancel(context.Background())
-	stop()
-	if _, err := simulate(stopped, name, w, nil); !errors.Is(err, context.Canceled) {
-		return name, w, err
-	}
-	return name, w, nil
+	return name, w, e.check(w)
 }
 
 // deliver writes the files first, since a closed pipe on standard output ends the

@@ -30,14 +30,22 @@ func (c *tuneCmd) Validate() error {
 }
 
 func (c *tuneCmd) Run(ctx context.Context, std streams) error {
-	return c.run(ctx, std, tuneScenario, func(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
-		tuning, err := sim.Sweep(ctx, sim.SweepConfig{
-			Workload: w, ClassicBetas: c.Beta, AdaptiveBetas: c.Beta, Seed: c.Workload.Seed, Seeds: c.Seeds, Progress: progress,
-			Goal: sim.Goal{MaxWaited: (*float64)(c.MaxWaited), MaxExtraLoad: (*float64)(c.MaxExtraLoad)},
-		})
-		if err != nil {
-			return nil, err
-		}
-		return report.OfSweep(name, tuning), nil
-	})
+	return c.run(ctx, std, tuneScenario, c)
+}
+
+func (c *tuneCmd) config(w sim.Workload, progress sim.Progress) sim.SweepConfig {
+	return sim.SweepConfig{
+		Workload: w, ClassicBetas: c.Beta, AdaptiveBetas: c.Beta, Seed: c.Workload.Seed, Seeds: c.Seeds, Progress: progress,
+		Goal: sim.Goal{MaxWaited: (*float64)(c.MaxWaited), MaxExtraLoad: (*float64)(c.MaxExtraLoad)},
+	}
+}
+
+func (c *tuneCmd) check(w sim.Workload) error { return c.config(w, nil).Check() }
+
+func (c *tuneCmd) simulate(ctx context.Context, name string, w sim.Workload, progress sim.Progress) (*report.Report, error) {
+	tuning, err := sim.Sweep(ctx, c.config(w, progress))
+	if err != nil {
+		return nil, err
+	}
+	return report.OfSweep(name, tuning), nil
 }

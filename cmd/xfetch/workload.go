@@ -122,7 +122,7 @@ var flagNames = func() *strings.Replacer {
 	for field, flag := range map[string]string{
 		"Keys": "keys", "Rate": "rate", "Zipf": "zipf", "Arrivals": "arrivals", "TTL": "ttl",
 		"StaleIfError": "stale-if-error", "MaxEntries": "max-entries", "Instances": "instances", "Tier": "tier",
-		"LoadTime": "load-time", "LoadSigma": "load-sigma", "KeySigma": "key-sigma", "Pool": "pool",
+		"LoadTime": "load-time", "LoadSigma": "load-sigma", "KeySigma": "key-sigma", "Pool": "pool", "Preload": "preload",
 		"Duration": "duration", "Warmup": "warmup", "Beta": "beta", "Window": "window", "Seeds": "seeds",
 		"MaxWaited": "max-waited", "MaxExtraLoad": "max-extra-load",
 	} {

@@ -51,7 +51,7 @@ type Log struct {
 // Read reads a whole log. It returns as soon as ctx ends, even if r blocks; so
 // after an error, one call to r.Read may still be under way.
 func Read(ctx context.Context, r io.Reader, opts Options) (*Log, error) {
-	if err := opts.check(); err != nil {
+	if err := opts.Check(); err != nil {
 		return nil, err
 	}
 	in := newInput(ctx, r, opts.Progress)

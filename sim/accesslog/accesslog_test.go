@@ -246,3 +246,8 @@ func TestProgressCountsCompressedBytes(t *testing.T) {
 	assert.True(t, slices.IsSorted(seen))
 	assert.EqualValues(t, len(zipped), seen[2])
 }
+
+func TestOtherMethodsDoNotHideSkippedLines(t *testing.T) {
+	_, err := Read(t.Context(), strings.NewReader("time,method,path\n1700000000,POST,/a\n1700000001,G?T,/a\n1700000002,G?T,/b\n"), Options{})
+	assert.ErrorContains(t, err, "2 lines were skipped; on line 3, the method is missing or damaged")
+}

@@ -39,7 +39,8 @@ type Options struct {
 	Progress func(bytesRead int64)
 }
 
-func (o *Options) check() error {
+// Check returns the error that [Read] would refuse the options with.
+func (o *Options) Check() error {
 	if o.DurationUnit != "" && unitNamed(o.DurationUnit) == 0 {
 		return fmt.Errorf("--duration-unit is %q: use s, ms, us or ns", o.DurationUnit)
 	}

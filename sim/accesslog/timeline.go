@@ -55,6 +55,9 @@ func (c *collector) checkNotEmpty() error {
 	switch log := &c.log; {
 	case c.requests.len > 0:
 		return nil
+	case log.OtherMethods > 0 && log.Skipped > 0:
+		return fmt.Errorf("no usable line: only GET and HEAD are replayed, but %d requests have other methods and %d lines were skipped; on line %d, %s",
+			log.OtherMethods, log.Skipped, log.FirstSkippedLine, log.FirstSkippedReason)
 	case log.OtherMethods > 0:
 		return fmt.Errorf("no usable line: only GET and HEAD are replayed, and all %d requests have other methods", log.OtherMethods)
 	case log.Skipped > 0:

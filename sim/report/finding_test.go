@@ -74,11 +74,20 @@ func TestSweepFindingFollowsTheResults(t *testing.T) {
 	assert.Regexp(t, `^Use classic β=1.*adaptive β=1 also meets the goal, with 10 loads per 100 ms instead of 80`,
 		finding(sim.Goal{MaxWaited: new(0.005)}, 0, 0.3))
 	assert.Contains(t, finding(sim.Goal{MaxWaited: new(0.02)}, 0, 0.3), "Use no early refresh")
+	assert.Regexp(t, `^Use no early refresh .*: none .* has clearly fewer waits`, finding(sim.Goal{MaxExtraLoad: new(0.0)}, 0, 0.3))
 }
 
 func TestSweepOfAShortLogSaysSo(t *testing.T) {
 	assert.Contains(t, sweepContent{Tuning: sweep(t, sim.Replay(logOf("/")), 2)}.finding(),
 		"The replay covers only 4 times the TTL, so the extra load is rough.")
+}
+
+func TestSweepShorterThanTheTTLKeepsTheDefault(t *testing.T) {
+	w := sim.Replay(logOf("/"))
+	w.TTL = time.Hour
+	tuning := sweep(t, w, 2)
+	assert.Contains(t, tuning.Recommendation.Options, "xfetch.Adaptive")
+	assert.Regexp(t, `^The run is shorter than the TTL.* Keep the default, adaptive β=1`, strings.Join(sweepContent{Tuning: tuning}.finding(), " "))
 }
 
 func TestCaveats(t *testing.T) {
@@ -92,4 +101,13 @@ func TestCaveats(t *testing.T) {
 	} {
 		assert.Contains(t, strings.Join(caveats(&w), " "), want)
 	}
+}
+
+func TestErrorsInAnOutageAreExplained(t *testing.T) {
+	w := smallCliff()
+	w.Outage = sim.Outage{From: 0.2, To: 0.7}
+	finding := func() string { return strings.Join(runContent{Report: simulate(t, w, sim.Adaptive)}.finding(), " ") }
+	assert.Contains(t, finding(), "the remedy is --stale-if-error")
+	w.StaleIfError = time.Second
+	assert.NotContains(t, finding(), "the remedy")
 }

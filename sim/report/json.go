@@ -117,9 +117,10 @@ type goalJSON struct {
 
 type recommendationJSON struct {
 	pointJSON
-	Met     bool   `json:"met"`
-	Sure    bool   `json:"sure"`
-	Options string `json:"options"`
+	Met      bool   `json:"met"`
+	Sure     bool   `json:"sure"`
+	TooShort bool   `json:"too_short"`
+	Options  string `json:"options"`
 }
 
 type keyJSON struct {
@@ -148,6 +149,6 @@ func (c sweepContent) object() any {
 	}{
 		newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed), c.Seeds,
 		goalJSON{rec.Goal.MaxWaited, rec.Goal.MaxExtraLoad}, c.finding(),
-		recommendationJSON{newPointJSON(rec.Point), rec.Met, rec.Sure, rec.Options}, points, keys,
+		recommendationJSON{newPointJSON(rec.Point), rec.Met, rec.Sure, rec.TooShort, rec.Options}, points, keys,
 	}
 }

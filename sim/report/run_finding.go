@@ -41,6 +41,10 @@ func (c runContent) finding() []string {
 		sentences = append(sentences, fmt.Sprintf("Unprotected (naive), one key set off up to %s loads at once, and the longest wait was %s.",
 			count(naive.Stampedes.Max), duration(naive.Wait.Max)))
 	}
+	if w := &c.Workload; s.Errors > 0 && w.Outage.To > w.Outage.From && w.StaleIfError == 0 {
+		sentences = append(sentences, "Errors in an outage turn on when the busiest keys happen to expire; "+
+			"the remedy is --stale-if-error, not early refresh.")
+	}
 	return slices.Concat(sentences, c.rivals(), caveats(&c.Workload))
 }
 

@@ -15,6 +15,9 @@ const notablePeak = 2
 func (c sweepContent) finding() []string {
 	rec := c.Recommendation
 	best, name := rec.Point, rec.Point.Label()
+	if rec.TooShort {
+		return append(caveats(&c.Workload), fmt.Sprintf("Keep the default, %s, until a run of several TTLs says otherwise.", name))
+	}
 	if best.Policy == c.Baseline.Policy {
 		name = "no early refresh (singleflight)"
 	}
@@ -22,6 +25,8 @@ func (c sweepContent) finding() []string {
 	switch {
 	case !rec.Met:
 		verdict = fmt.Sprintf("No setting meets the goal of %s. The nearest is %s.", limits(rec.Goal), name)
+	case rec.Goal.MaxWaited == nil && best.Policy == c.Baseline.Policy:
+		verdict = fmt.Sprintf("Use %s: none of the cache's settings tried has clearly fewer waits for %s.", name, limits(rec.Goal))
 	case rec.Goal.MaxWaited == nil:
 		verdict = fmt.Sprintf("Use %s: of the cache's settings tried, it has the fewest waits for %s.", name, limits(rec.Goal))
 	default:
@@ -53,16 +58,12 @@ func limits(g sim.Goal) string {
 	return list(parts)
 }
 
-func meets(p sim.Point, g sim.Goal) bool {
-	return (g.MaxWaited == nil || p.Waited.Mean <= *g.MaxWaited) && (g.MaxExtraLoad == nil || p.ExtraLoad.Mean <= *g.MaxExtraLoad)
-}
-
 // flatterPeak warns of a cliff, which a goal of waits and total load does not see.
 func (c sweepContent) flatterPeak() []string {
 	best := c.Recommendation.Point
 	flattest := best
 	for _, p := range slices.Concat(c.Curve(sim.Adaptive), c.Curve(sim.Classic)) {
-		if meets(p, c.Recommendation.Goal) && p.PeakLoads.Mean < flattest.PeakLoads.Mean {
+		if c.Recommendation.Goal.MetBy(p) && p.PeakLoads.Mean < flattest.PeakLoads.Mean {
 			flattest = p
 		}
 	}
@@ -87,7 +88,7 @@ func (c sweepContent) againstWindows() []string {
 		return []string{fmt.Sprintf(format, figures)}
 	}
 	slices.SortStableFunc(windows, func(a, b sim.Point) int { return cmp.Compare(a.ExtraLoad.Mean, b.ExtraLoad.Mean) })
-	if i := slices.IndexFunc(windows, func(p sim.Point) bool { return meets(p, rec.Goal) }); i >= 0 && !rec.Met {
+	if i := slices.IndexFunc(windows, rec.Goal.MetBy); i >= 0 && !rec.Met {
 		return state("A fixed window would meet it (%s).", windows[i])
 	}
 	if rec.Point.Policy == c.Baseline.Policy {
