@@ -2,6 +2,9 @@ package redistier_test
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -74,4 +77,31 @@ func TestOnlyAPrivateValueEndsARunOfFailures(t *testing.T) {
 	require.Contains(t, state(), `"failures":2`)
 	a.begin("k").end(result{Value: "mine", Private: true}, nil).get()
 	require.Contains(t, state(), `"failures":0`)
+}
+
+// As after a failover to a server whose clock is behind.
+func TestRedisClockThatGoesBackBlocksNoKey(t *testing.T) {
+	t.Parallel()
+	for name, leave := range map[string]func(*read){
+		"a lock":     func(r *read) { r.awaitLoading() },
+		"a back-off": func(r *read) { _, _ = r.end(result{}, errors.New("down")).outcome() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			a := f.node()
+			leave(a.begin("k"))
+			state := f.admin.HGet(t.Context(), a.keyName("k"), "state").Val()
+			ahead := regexp.MustCompile(`\d{13}[",}]`).ReplaceAllStringFunc(state, func(found string) string {
+				millis, err := strconv.ParseInt(found[:13], 10, 64)
+				require.NoError(t, err)
+				return fmt.Sprint(millis+time.Hour.Milliseconds()) + found[13:]
+			})
+			require.NotEqual(t, state, ahead)
+			// The epoch ends in a time too, but must still match the guard's.
+			epoch := regexp.MustCompile(`"epoch":"\w+"`)
+			ahead = epoch.ReplaceAllString(ahead, epoch.FindString(state))
+			require.NoError(t, f.admin.HSet(t.Context(), a.keyName("k"), "state", ahead).Err())
+			require.Equal(t, "b's", f.node().begin("k").give("b's").get())
+		})
+	}
 }

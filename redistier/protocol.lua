@@ -5,6 +5,8 @@ local key, guard = KEYS[1], KEYS[2]
 local GUARD_SLACK = 3600000 -- so that a guard's life seldom needs extending
 local REMEMBER_FAILURES = 10000
 local REMEMBER_PASS = 1000 -- long enough for a waiter's next poll
+local TOKEN_DIGITS = 24 -- the rest of a lock is the time of its grant
+local MAX_BACKOFF = 1000 -- as in the cache
 local MAX_INLINE = 8192 -- every node receives a notice, waiting or not
 
 local now, corrupt = 0, 0
@@ -103,6 +105,11 @@ end
 
 local function holds(s, token) return string.sub(s.lock, 1, #token) == token end
 
+-- These pass over times that a clock ahead of this one wrote, as before a failover.
+-- Such a lock would hold reads up for as long as the skew, and a back-off fail them.
+local function isLocked(s) return s.lease > now and (tonumber(string.sub(s.lock, TOKEN_DIGITS + 1)) or 0) <= now end
+local function isBackingOff(s) return s.retry > now and s.retry <= now + MAX_BACKOFF end
+
 local steps = {}
 
 -- mode is first, again (after a wait), seize or read. room is for the value, in bytes.
@@ -122,13 +129,13 @@ function steps.look(types, token, lease, mode, have, maxAge, room)
       return {'absent', now, corrupt}
     elseif s.passed and mode == 'again' then
       return {'passed', now, corrupt}
-    elseif s.lease > now then
+    elseif isLocked(s) then
       if not s.awaited then
         s.awaited = true
         redis.call('HSET', key, 'state', cjson.encode(slots))
       end
       return {'held', now, corrupt, s.lock, s.lease}
-    elseif s.retry > now then
+    elseif isBackingOff(s) then
       return {'backoff', now, corrupt, '', s.retry}
     end
   end
