@@ -38,7 +38,7 @@ const sweepsPerLife = 60
 
 // engineClock is the timeline as the engine sees it. The engine's only timer
 // releases expired entries, with a scan of the table once a second. That is nothing
-// to a real cache, but for a day's log it is 86,400 scans, so the timer is put
+// to a real cache, but a day's log has 86,400 seconds, so the timer is put
 // off until the next multiple of a step that grows with the TTL.
 type engineClock struct {
 	*timeline
