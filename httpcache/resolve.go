@@ -51,6 +51,7 @@ type lookup struct {
 	wishes  directives // the request's Cache-Control
 	slot    slot
 	waits   int
+	retried bool // it has turned down a response that came stale
 	answer  answer
 }
 
@@ -128,6 +129,10 @@ func (q *lookup) step(front foreground) (again bool) {
 	case s.index != nil:
 		q.slot.descend(s.index, q.request)
 		again = q.slot.depth <= maxVaryDepth
+	case got.cameStale() && !q.retried:
+		// It may have expired before this request was sent. The next load begins
+		// later than that, and so is good enough however long it takes.
+		q.retried, again = true, true
 	case s.allow(q.traits.who) && (s.reusable() || got.info.Stale):
 		q.answerShared(&got)
 		return false
@@ -147,6 +152,13 @@ type fetched struct {
 	declined bool // the load was for somebody else, and another may do better
 	failed   bool // shared stands in for this request's own load
 	forced   bool
+}
+
+// cameStale reports whether another request's load outlasted its own response, as
+// when the origin hangs or the process is stopped.
+func (f *fetched) cameStale() bool {
+	s := f.shared
+	return !f.info.Stale && s.reusable() && s.age+f.info.Age >= s.lifetime+s.staleWhileRevalidate
 }
 
 // fetch reads the current slot. If got is forced, it loads it whatever it holds.

@@ -118,6 +118,30 @@ func TestAnonymousRequestsShareALoadAfterOneUsersPage(t *testing.T) {
 	})
 }
 
+func TestRequestsDoNotShareALoadThatOutlastedItsResponse(t *testing.T) {
+	everywhere(t, Options{}, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		held, origin := newGate(), counting(cc, "max-age=1")
+		g := start(func(w http.ResponseWriter, r *http.Request) {
+			held.wait(r)
+			origin(w, r)
+		})
+		first := g.later(t.Context(), "GET", "/")
+		g.untilCalls(1)
+		g.clock.Advance(10 * time.Second)
+		var late [10]<-chan reply
+		for i := range late {
+			late[i] = g.later(t.Context(), "GET", "/")
+		}
+		g.untilWaiting(11)
+		held.open()
+		assert.Equal(t, "1", (<-first).body)
+		for _, got := range late {
+			assert.Equal(t, "2", (<-got).body)
+		}
+		assert.EqualValues(t, 2, g.calls.Load())
+	})
+}
+
 func TestUserDoesNotValidateOrFallBackOnTheAnonymousPage(t *testing.T) {
 	everywhere(t, Options{}, func(t *testing.T, start func(http.HandlerFunc) *rig) {
 		g := start(func(w http.ResponseWriter, r *http.Request) {

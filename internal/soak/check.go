@@ -97,7 +97,7 @@ func (h *History) mayReuse(v Version, r Request) bool {
 		return age <= 0
 	case age < v.MaxAge+v.StaleWhileRevalidate:
 		return true
-	case r.From < v.To+delivery:
+	case r.From < v.To:
 		return true // it shared a load that took longer than its result lives
 	}
 	// A freeze counts as a failure, because loads time out in it.

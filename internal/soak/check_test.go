@@ -101,7 +101,7 @@ func TestExpiredAnswer(t *testing.T) {
 		"stale-if-error with no error":    {sentAt(71), ifError},
 		"stale-if-error for Redis's sake": {sentAt(71), ifError, outage(soak.RedisKilled, 0, 65, 80)},
 		"stale-if-error after back-off":   {sentAt(73), ifError, outage(soak.OriginFails, 0, 65, 70.9)},
-		"after a slow load":               {sentAt(76), slow},
+		"after a slow load":               {sentAt(75), slow},
 		"a user's page, reused":           {personal},
 	}, cases{
 		"just in time":                  {sentAt(69.999)},
