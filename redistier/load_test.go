@@ -412,3 +412,23 @@ func TestLoaderReadsOtherKeys(t *testing.T) {
 	_, err := n.Get(t.Context(), "self")
 	require.ErrorContains(t, err, "its own key")
 }
+
+func TestABatchReturnsNoValueFromRedisThatExpiredDuringItsWait(t *testing.T) {
+	f, fake := newFleet(t), clock.NewFake(time.Now())
+	a, b := f.node(), f.node(func(c *config) { c.Clock = fake })
+	a.fetch("short", result{Value: "expired", Expires: time.Now().Add(time.Minute / 4)})
+	slow := a.begin("slow").awaitLoading()
+	got := make(chan map[string]string)
+	go func() {
+		values, _ := b.GetMany(t.Context(), []string{"short", "slow"})
+		got <- values
+	}()
+	b.awaitWaiting(1)
+	eventually(t, "the value is taken from Redis", func() bool { return b.holds("short") })
+	f.admin.Del(t.Context(), a.keyName("short"))
+	fake.Advance(time.Minute / 3)
+	slow.give("x")
+	values := <-got
+	assert.Equal(t, "x", values["slow"])
+	assert.NotEqual(t, "expired", values["short"])
+}

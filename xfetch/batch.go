@@ -120,14 +120,14 @@ func (b *batch[K, V]) startLoads(answers []core.Answer[K, V]) {
 // to. A load that was joined may turn out private or void, and those keys then make a
 // further batch.
 func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) (waited bool) {
-	w := b.cache.newWaiter(b.ctx)
-	defer w.stop()
+	p := b.cache.newPatience()
+	defer p.stop()
 	for len(answers) > 0 {
 		// All are waited for before any is collected. Collecting may begin a load,
 		// which must not lie unstarted while this call waits for another.
 		for i, a := range answers {
 			if a.Flight != nil {
-				w.waitUntilDone(&answers[i])
+				b.cache.waitUntilDone(b.ctx, &answers[i], p)
 				waited = true
 			}
 		}
@@ -158,7 +158,8 @@ func (b *batch[K, V]) record(a core.Answer[K, V]) {
 		if b.err == nil && !errors.Is(a.Err, ErrNotFound) {
 			b.err = a.Err
 		}
-	case a.Loaded || a.Stale:
+	// A live value from the shared tier is a hit too: it may expire during the wait.
+	case a.Stale || a.Loaded && (!a.Remote || a.Entry.Expiry <= a.Entry.Born):
 		b.values[a.Entry.Key] = b.cache.copyOf(a.Entry.Value)
 		b.notHits = append(b.notHits, a.Entry.Key)
 	default:

@@ -57,14 +57,14 @@ func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], now clock.
 
 // resolve runs and waits for loads until the answer is an entry or an error.
 func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick picker[K, V]) {
-	w := c.newWaiter(ctx)
-	defer w.stop()
+	p := c.newPatience()
 	for a.Flight != nil {
 		if a.Leader {
 			c.startJob(ctx, pick, a.Flight)
 		}
-		if w.waitUntilDone(a); a.Flight != nil {
+		if c.waitUntilDone(ctx, a, p); a.Flight != nil {
 			c.core.Collect(a)
 		}
 	}
+	p.stop()
 }

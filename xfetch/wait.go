@@ -7,43 +7,40 @@ import (
 	"github.com/xfetch/xfetch/internal/core"
 )
 
-// waiter is one call that waits for loads, of one key or of many.
-type waiter[K comparable, V any] struct {
-	cache *Cache[K, V]
-	ctx   context.Context
-
-	impatient chan struct{} // closed after SoftTimeout; nil without one
-	timer     clock.Timer
+// patience is the SoftTimeout of one call, over all its loads. It is nil without one.
+type patience struct {
+	over  chan struct{}
+	timer clock.Timer
 }
 
-func (c *Cache[K, V]) newWaiter(ctx context.Context) waiter[K, V] {
-	w := waiter[K, V]{cache: c, ctx: ctx}
-	if c.opts.SoftTimeout > 0 {
-		impatient := make(chan struct{})
-		w.impatient, w.timer = impatient, c.opts.Clock.AfterFunc(c.opts.SoftTimeout, func() { close(impatient) })
+func (c *Cache[K, V]) newPatience() *patience {
+	if c.opts.SoftTimeout == 0 {
+		return nil
 	}
-	return w
+	p := &patience{over: make(chan struct{})}
+	p.timer = c.opts.Clock.AfterFunc(c.opts.SoftTimeout, func() { close(p.over) })
+	return p
 }
 
-func (w *waiter[K, V]) stop() {
-	if w.timer != nil {
-		w.timer.Stop()
+func (p *patience) stop() {
+	if p != nil {
+		p.timer.Stop()
 	}
 }
 
 // waitUntilDone returns once a's load is done. If the caller stops waiting first, a
 // becomes an old value or an error.
-func (w *waiter[K, V]) waitUntilDone(a *core.Answer[K, V]) {
-	c, f := w.cache, a.Flight
-	parent := c.callingJob(w.ctx)
+func (c *Cache[K, V]) waitUntilDone(ctx context.Context, a *core.Answer[K, V], p *patience) {
+	f := a.Flight
+	parent := c.callingJob(ctx)
 	if parent != nil && !c.nesting.enter(parent, f) {
 		a.Flight, a.Err = nil, errCycle
 		return
 	}
-	if cancelled := w.ctx.Done(); cancelled == nil && w.impatient == nil {
+	if ctx.Done() == nil && p == nil {
 		<-f.Done // much cheaper than a select
 	} else {
-		w.waitOrLeave(a, cancelled)
+		c.waitOrLeave(ctx, a, p)
 	}
 	if parent != nil {
 		c.nesting.leave(parent, f)
@@ -51,18 +48,22 @@ func (w *waiter[K, V]) waitUntilDone(a *core.Answer[K, V]) {
 }
 
 // waitOrLeave prefers a load that is done to a context that has ended too.
-func (w *waiter[K, V]) waitOrLeave(a *core.Answer[K, V], cancelled <-chan struct{}) {
-	impatient, done := w.impatient, a.Flight.Done
+func (c *Cache[K, V]) waitOrLeave(ctx context.Context, a *core.Answer[K, V], p *patience) {
+	var impatient <-chan struct{}
+	if p != nil {
+		impatient = p.over
+	}
+	done := a.Flight.Done
 	for a.Flight != nil && !isClosed(done) {
 		select {
 		case <-done:
 		case <-impatient:
 			if impatient = nil; !isClosed(done) && !a.Reloads() {
-				w.cache.core.FallBack(a)
+				c.core.FallBack(a)
 			}
-		case <-cancelled:
+		case <-ctx.Done():
 			if !isClosed(done) {
-				a.Flight, a.Err = nil, w.ctx.Err()
+				a.Flight, a.Err = nil, ctx.Err()
 			}
 		}
 	}

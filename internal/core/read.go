@@ -74,7 +74,7 @@ func (c *Core[K, V]) read(a *Answer[K, V], key K, now clock.Instant, cannotLoad 
 		if e = h.present; e == nil || !e.Live(now) {
 			if h.stats.Misses++; cannotLoad != nil {
 				a.Err = cmp.Or(c.refusal(key), cannotLoad)
-			} else if c.miss(a, h, key, now); a.Flight != nil {
+			} else if c.miss(a, &h, key, now); a.Flight != nil {
 				h.stats.Waits++
 			}
 			h.Unlock()
@@ -88,7 +88,7 @@ func (c *Core[K, V]) read(a *Answer[K, V], key K, now clock.Instant, cannotLoad 
 }
 
 // miss answers for a key that has no live entry.
-func (c *Core[K, V]) miss(a *Answer[K, V], h held[K, V], key K, now clock.Instant) {
+func (c *Core[K, V]) miss(a *Answer[K, V], h *held[K, V], key K, now clock.Instant) {
 	if a.Err = c.refusal(key); a.Err != nil {
 		return
 	}
@@ -99,8 +99,8 @@ func (c *Core[K, V]) miss(a *Answer[K, V], h held[K, V], key K, now clock.Instan
 	} else if f != nil {
 		a.Flight, a.tagDrops = f, c.tagDrops.Load().count
 	} else if err := h.failures.backoff(key, now); err == nil {
-		a.Flight, a.Leader = c.lead(h, key, Miss, now), true
-	} else if h.stats.Backoffs++; !c.fallBack(a, h, now) {
+		a.Flight, a.Leader = c.lead(*h, key, Miss, now), true
+	} else if h.stats.Backoffs++; !c.fallBack(a, *h, now) {
 		a.Err = err
 	}
 }
@@ -152,6 +152,6 @@ func (c *Core[K, V]) readAgain(a *Answer[K, V]) {
 		// Joining again would line the readers up, one private load after another.
 		a.Flight, a.Leader = c.lead(h, f.Key, Alone, now), true
 	default:
-		c.miss(a, h, f.Key, now)
+		c.miss(a, &h, f.Key, now)
 	}
 }

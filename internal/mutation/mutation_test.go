@@ -30,7 +30,7 @@ var mutations = []mutation{
 	{"3 a refresh waits for a slot", "xfetch/read.go", "if !c.slots.tryTake() {", "if c.slots.taken <- struct{}{}; false {", "xfetch TestALiveReadNeverWaitsOrFails"},
 	{"3 a failed refresh drops the value", "internal/core/finish.go", "c.rule.Resume(&h.present.Life)", "h.Remove(h.present)", "xfetch TestALiveReadNeverWaitsOrFails"},
 	{"4 a load keeps its caller's values", "xfetch/job.go", "if c.opts.LoadContext != nil {", "if j.values = caller; c.opts.LoadContext != nil {", "xfetch TestALoadBelongsToNoCaller"},
-	{"4 the first caller cannot leave", "xfetch/wait.go", "cancelled == nil && w.impatient == nil", "a.Leader", "xfetch TestALoadBelongsToNoCaller"},
+	{"4 the first caller cannot leave", "xfetch/wait.go", "ctx.Done() == nil && p == nil", "a.Leader", "xfetch TestALoadBelongsToNoCaller"},
 	{"5 an invalidation spares the load", "internal/core/invalidate.go", "s.unlist(key)", "", "xfetch TestInvalidationWins"},
 	{"5 the same, under random operations", "internal/core/invalidate.go", "s.unlist(key)", "", "xfetch TestEachKeyIsLinearizable"},
 	{"5 a superseded load is stored", "internal/core/finish.go", "h.flights[f.Key] == f", "h.flights[f.Key] != nil", "xfetch TestASupersededLoadLeavesItsSuccessorAlone"},
