@@ -31,6 +31,11 @@ func reading[K comparable, V any](sequence []K) func(contender[K, V]) func(int) 
 func raceHits[K comparable, V any](b *testing.B, makers []maker[K, V], ttl time.Duration, keys, sequence []K, goroutines ...int) {
 	s := setup[K, V]{roomFor(len(keys)), ttl, func(K) (v V) { return v }}
 	lanes := filled(b, makers, s, keys, reading[K, V](sequence))
+	for _, l := range lanes { // until every policy has seen every key a few times
+		for first := 0; first < 3*sequenceLen; first += stride {
+			l.run(first)
+		}
+	}
 	eachGoroutines(b, func(b *testing.B, n int) { race(b, n, lanes) }, goroutines...)
 }
 

@@ -39,6 +39,7 @@ func BenchmarkHeap(b *testing.B) {
 		runtime.GC()
 		b.ReportMetric((gcSeconds()-spent)*1000, m.name+"-gc-ms")
 		c.close()
+		runtime.KeepAlive(c)
 		time.Sleep(1100 * time.Millisecond) // until its goroutines have let go of it
 	}
 	runtime.KeepAlive(keys)

@@ -86,7 +86,12 @@ func (s *Shard[K, V]) hasItsShare() bool {
 
 func (s *Shard[K, V]) evict() {
 	victim, g := s.policy.evict()
-	s.policy.ghosts.add(s.table.Hash(victim.Key), g)
+	// In a large table each of these is a trip to memory. They are started together,
+	// because no load passes the lock in swap.
+	s.policy.small.prefetchFront()
+	hash := s.table.Hash(victim.Key)
+	s.table.index.prefetch(victim.Key)
+	s.policy.ghosts.add(hash, g)
 	s.table.index.swap(victim.Key, victim, nil)
 	s.forget(victim)
 	s.Evictions++

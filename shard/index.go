@@ -84,6 +84,9 @@ func (x *index[K, V]) home(hash uint64) *bucket[K, V] {
 	return &buckets[hash&uint64(len(buckets)-1)]
 }
 
+// prefetch starts loading the key's bucket.
+func (x *index[K, V]) prefetch(key K) { x.home(maphash.Comparable(x.seed, key)).tags.Load() }
+
 func (x *index[K, V]) search(hash uint64, key K) *entry.Entry[K, V] {
 	buckets := x.arrays.Load()[segmentOf(hash)]
 	mask := uint64(len(buckets) - 1)

@@ -87,6 +87,13 @@ func (q *queue[K, V]) front() *record[K, V] {
 	return &q.ring[q.head]
 }
 
+// prefetchFront starts loading the entry that is likely to leave next.
+func (q *queue[K, V]) prefetchFront() {
+	if q.len > 0 {
+		q.front().entry.Slot.Load()
+	}
+}
+
 // take removes a record of this queue. Pointers to records are void afterwards.
 func (q *queue[K, V]) take(r *record[K, V]) record[K, V] {
 	taken := *r

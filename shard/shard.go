@@ -32,6 +32,9 @@ func (s *Shard[K, V]) reset() {
 // Unlock releases the shard.
 func (s *Shard[K, V]) Unlock() { s.mu.Unlock() }
 
+// Prefetch starts loading what a Put of a new key needs, to overlap with its lookup.
+func (s *Shard[K, V]) Prefetch(hash uint64) { s.policy.ghosts.prefetch(hash) }
+
 // Put stores e until release, in the place of old: the key's present entry, or
 // nil. If e is larger than the whole table, Put only removes old and reports false.
 func (s *Shard[K, V]) Put(hash uint64, old, e *entry.Entry[K, V], release clock.Instant) bool {
@@ -46,9 +49,9 @@ func (s *Shard[K, V]) Put(hash uint64, old, e *entry.Entry[K, V], release clock.
 		s.admit(s.policy.destination(hash), r)
 	case t.bytes.take(e.Weight() - old.Weight()):
 		// The new value inherits the old one's standing.
+		e.Slot.Store(old.Slot.Load())
 		place := s.policy.queueOf(old).find(old)
 		place.entry, place.release = e, r.release
-		e.Slot.Store(old.Slot.Load())
 		s.tagged.remove(old)
 		if grown := e.Weight() - old.Weight(); grown != 0 { // a write would take the line from other cores
 			s.bytes += grown
