@@ -3,8 +3,8 @@
 // Httpbench compares xfetch with nginx, Varnish and a bare net/http handler,
 // under wrk on loopback. It needs wrk, nginx and varnishd on PATH.
 //
-//	go build -o /tmp/xfetch ./cmd/xfetch
-//	go -C bench run ./httpbench -xfetch /tmp/xfetch hits expiry
+//	go build -o xfetch.bin ./cmd/xfetch
+//	go -C bench run ./httpbench -xfetch "$PWD/xfetch.bin" hits expiry
 package main
 
 import (
