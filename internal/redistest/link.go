@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -113,7 +114,17 @@ func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error)
 		}
 		return !c.doomed
 	})
-	return near, nil
+	return socketLike{near}, nil
+}
+
+// socketLike lets the client learn that a pipe was closed as it would from a socket:
+// by the end of a read. A bare pipe refuses deadlines by then, with an error that
+// go-redis does not retry.
+type socketLike struct{ net.Conn }
+
+func (s socketLike) SetReadDeadline(t time.Time) error {
+	_ = s.Conn.SetReadDeadline(t)
+	return nil
 }
 
 // carry copies one direction, while pass allows. It calls pass with the lock held.

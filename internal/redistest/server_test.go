@@ -22,5 +22,7 @@ func TestRestartedServerIsEmpty(t *testing.T) {
 func TestLostReplyMakesTheClientSendAgain(t *testing.T) {
 	link := redistest.Start(t).Link(t)
 	link.LoseReply("counter")
-	require.EqualValues(t, 2, link.Client.Incr(t.Context(), "counter").Val())
+	count, err := link.Client.Incr(t.Context(), "counter").Result()
+	require.NoError(t, err)
+	require.EqualValues(t, 2, count)
 }
