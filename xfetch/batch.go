@@ -83,18 +83,18 @@ func (b *batch[K, V]) read(keys []K) []core.Answer[K, V] {
 		}
 	}
 	b.startLoads(answers)
-	b.refresh(due, now)
+	b.refresh(due)
 	return answers
 }
 
-func (b *batch[K, V]) refresh(due []*entry.Entry[K, V], now clock.Instant) {
+func (b *batch[K, V]) refresh(due []*entry.Entry[K, V]) {
 	c := b.cache
 	if c.opts.LoadMany == nil {
 		for _, e := range due {
-			c.refresh(b.ctx, c.pickLoad, now, e)
+			c.refresh(b.ctx, c.pickLoad, e)
 		}
 	} else if len(due) > 0 {
-		c.refresh(b.ctx, c.pickLoadMany, now, due...)
+		c.refresh(b.ctx, c.pickLoadMany, due...)
 	}
 }
 
@@ -132,10 +132,13 @@ func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) (waited bool) {
 			}
 		}
 		var again []core.Answer[K, V]
+		var due []*entry.Entry[K, V]
 		final := answers[:0]
 		for _, a := range answers {
 			if a.Flight != nil {
-				b.cache.core.Collect(&a)
+				if b.cache.core.Collect(&a); a.Refresh {
+					due = append(due, a.Entry)
+				}
 			}
 			if a.Flight != nil {
 				again = append(again, a)
@@ -144,6 +147,7 @@ func (b *batch[K, V]) resolve(answers []core.Answer[K, V]) (waited bool) {
 			}
 		}
 		b.startLoads(again)
+		b.refresh(due)
 		for _, a := range final {
 			b.record(a)
 		}

@@ -186,3 +186,21 @@ func TestGetMany(t *testing.T) {
 		}
 	})
 }
+
+func TestAStaleValueFoundAfterAVoidLoadIsRevalidated(t *testing.T) {
+	for name, read := range map[string]func(*rig, string) *call{"Get": (*rig).get, "GetMany": (*rig).getMany} {
+		inBubble(t, name, func(t *testing.T) {
+			r := newBatchRig(t, textOptions{TTL: time.Second, StaleWhileRevalidate: window})
+			r.fetch("k")
+			void := r.next()
+			require.NoError(t, r.DeleteTag(t.Context(), "team"))
+			reader := read(r, "k")
+			require.NoError(t, r.Set(t.Context(), "k", "set"))
+			elapse(time.Second)
+			void.ends(allowed, nil)
+			r.nextFor("k")
+			require.True(t, reader.done.Load())
+			assert.Contains(t, reader.value, "set")
+		})
+	}
+}

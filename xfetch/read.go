@@ -3,7 +3,6 @@ package xfetch
 import (
 	"context"
 
-	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
 )
@@ -14,11 +13,11 @@ type picker[K comparable, V any] func(core.Cause) loader[K, V]
 
 // read is the slow path of one key. It fills in a with an entry or an error.
 func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pick picker[K, V]) {
-	now := c.watch.Now()
-	if c.core.Read(a, key, now); a.Refresh {
-		c.refresh(ctx, pick, now, a.Entry)
-	} else if a.Flight != nil {
+	if c.core.Read(a, key, c.watch.Now()); a.Flight != nil {
 		c.resolve(ctx, a, pick)
+	}
+	if a.Refresh { // also after a wait for a void load, which may end in a stale value
+		c.refresh(ctx, pick, a.Entry)
 	}
 }
 
@@ -36,10 +35,11 @@ func (c *Cache[K, V]) reload(ctx context.Context, key K, pick picker[K, V]) core
 }
 
 // refresh replaces entries with one background load, if there is a slot for it.
-func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], now clock.Instant, due ...*entry.Entry[K, V]) {
+func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], due ...*entry.Entry[K, V]) {
 	if !c.slots.tryTake() {
 		return
 	}
+	now := c.watch.Now()
 	var flights []*core.Flight[K, V]
 	for _, e := range due {
 		if f := c.core.BeginRefresh(e, now); f != nil {
