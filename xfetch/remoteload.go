@@ -164,9 +164,7 @@ func (s *sharedLoad[K, V]) over() bool {
 // trySlot reports whether the job may call its loader now.
 func (s *sharedLoad[K, V]) trySlot() bool {
 	if c := s.cache; !s.hasSlot && c.slots.limitsMisses && c.slots.tryTake() {
-		if s.hasSlot = c.running.grantSlot(s.job); !s.hasSlot {
-			c.slots.give()
-		}
+		s.hasSlot = s.keepSlot()
 	}
 	return s.hasSlot || !s.cache.slots.limitsMisses
 }

@@ -41,8 +41,13 @@ func (j *job[K, V]) queueForSlot() bool {
 			return false
 		}
 	}
-	if !c.running.grantSlot(j) {
-		c.slots.give()
+	return j.keepSlot()
+}
+
+// keepSlot makes a slot that was just taken the job's, or gives it back if the job has ended.
+func (j *job[K, V]) keepSlot() bool {
+	if !j.cache.running.grantSlot(j) {
+		j.cache.slots.give()
 		return false
 	}
 	return true

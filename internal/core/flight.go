@@ -34,6 +34,8 @@ const (
 //  2. Delete unlists A.
 //  3. A reader begins load B.
 //  4. A ends. It is not current, so it neither stores its value nor unlists B.
+//
+// The one exception is a reload that only a later reload superseded: see Finish.
 type Flight[K comparable, V any] struct {
 	Key   K
 	Cause Cause
@@ -66,15 +68,20 @@ func (c *Core[K, V]) lead(h held[K, V], key K, cause Cause, now clock.Instant) *
 		f.Old = old
 	}
 	if cause != Alone {
-		if h.flights == nil {
-			h.flights = map[K]*Flight[K, V]{}
-		}
-		h.flights[key] = f
+		h.list(f)
 		if f.Old != nil {
 			f.Old.Suspend()
 		}
 	}
 	return f
+}
+
+// list makes f its key's current flight.
+func (s *side[K, V]) list(f *Flight[K, V]) {
+	if s.flights == nil {
+		s.flights = map[K]*Flight[K, V]{}
+	}
+	s.flights[f.Key] = f
 }
 
 // unlist makes the key's flight, if any, no longer current.

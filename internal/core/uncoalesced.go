@@ -16,10 +16,7 @@ func (c *Core[K, V]) BeginUncoalesced(key K, now clock.Instant) Answer[K, V] {
 // stored, so the last load to end wins.
 func (c *Core[K, V]) FinishUncoalesced(f *Flight[K, V], out *Outcome[V], now clock.Instant) {
 	h := c.lock(f.Key, f.hash)
-	if h.flights == nil {
-		h.flights = map[K]*Flight[K, V]{}
-	}
-	h.flights[f.Key] = f
+	h.list(f)
 	h.Unlock()
 	c.Finish(f, out, now)
 }
