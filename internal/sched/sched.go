@@ -34,6 +34,8 @@ type Config struct {
 	Watch   *clock.Stopwatch
 	Timeout time.Duration // of each load, its time in the queue included
 	Ceiling int           // on running loads, or 0
+	// DisableAdaptiveLimit leaves only the ceilings, and the bounds on loads that nobody waits for.
+	DisableAdaptiveLimit bool
 	// OnCongestion, if set, is told when congestion begins and ends. No lock is held.
 	OnCongestion func(congested bool)
 }

@@ -43,10 +43,25 @@ const (
 	Failed
 )
 
+// Target is where a load goes. The zero Target is the one origin of a cache that
+// names none. The scheduler bounds the number of origins and classes that it keeps.
+type Target struct {
+	// Origin names a backend whose capacity no other shares. Each has its own limit.
+	Origin string
+	// Class names a kind of load, such as a route or a tenant. The classes of an
+	// origin share its limit fairly.
+	Class string
+	// Ceiling bounds the origin's running loads, or is 0.
+	Ceiling int
+	// Exempt keeps a load out of ceilings and limits.
+	Exempt bool
+}
+
 // Ticket is one load's place in the scheduler. Fill in the exported fields, and
 // then call Open. The scheduler's lock guards the rest.
 type Ticket struct {
-	Work Work
+	Work   Work
+	Target Target
 	// Background marks a refresh, which never queues unless a caller joins it.
 	Background bool
 	// Patient is until when the first caller is known to wait, or zero if that is not known.
