@@ -115,7 +115,7 @@ func TestRoutesAddUpToTheWhole(t *testing.T) {
 		keys[r.Pattern] = r.Keys
 		reads, waited = reads+float64(r.Reads), waited+r.Baseline.Waited*float64(r.Reads)
 	}
-	assert.Equal(t, map[string]int{"/img/*": 2, "/api/v2/users/*": 2, "/docs/go/*": 1, "/": 1, "/list": 1, "user:*": 1, sim.OtherRoutes: 2}, keys)
+	assert.Equal(t, map[string]int{"/img/*": 2, "/api/v2/users/*": 1, "/api/v2/users/*/orders": 1, "/docs/go/*": 1, "/": 1, "/list": 1, "user:*": 1, sim.OtherRoutes: 2}, keys)
 	assert.EqualValues(t, tuning.Baseline.First.Requests, reads)
 	assert.InDelta(t, tuning.Baseline.Waited.Mean, waited/reads, 1e-9)
 }

@@ -3,8 +3,11 @@ package sim
 import (
 	"cmp"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/xfetch/xfetch/internal/route"
 )
 
 // OtherRoutes names the rest of a log, after its busiest routes.
@@ -32,36 +35,18 @@ type RouteResult struct {
 
 type routeCount struct{ waited, loads int64 }
 
-// route is a path, or the start of many.
-type route struct {
-	text   string
-	prefix bool
-}
-
-// routeOf keeps a key's first two directories, up to any that looks like an ID. Those
-// that only lead into an API, such as /api/v2, do not count.
-func routeOf(key string) route {
-	const depth = 2
+// routeOf returns the route of a log's key.
+func routeOf(key string) string {
 	key, _, _ = strings.Cut(key, "?")
 	start := strings.IndexByte(key, '/')
 	if start < 0 { // a cache's own key, such as user:17
-		return route{key[:strings.IndexByte(key, ':')+1], true}
+		return key[:strings.IndexByte(key, ':')+1] + "*"
 	}
-	path, end, kept := key[start:], 1, 0
-	for {
-		segment, _, more := strings.Cut(path[end:], "/")
-		isVersion := len(segment) > 1 && segment[0] == 'v' && strings.Trim(segment[1:], "0123456789.") == ""
-		looksLikeID := !isVersion && strings.ContainsAny(segment, "0123456789")
-		switch {
-		case looksLikeID, kept == depth, !more && kept > 0:
-			return route{path[:end], true}
-		case !more:
-			return route{path, false}
-		case !isVersion && segment != "api":
-			kept++
-		}
-		end += len(segment) + 1
+	path, err := url.PathUnescape(key[start:])
+	if err != nil {
+		path = key[start:]
 	}
+	return route.Of(path)
 }
 
 // findRoutes returns the busiest routes of a log, then [OtherRoutes], and each key's place among them.
@@ -70,15 +55,15 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	for _, r := range w.replayed() {
 		readsOf[r.Key]++
 	}
-	reads := map[route]int64{}
+	reads := map[string]int64{}
 	for k, name := range w.Log.Keys {
 		// The root's prefix would overlap every other route.
-		if r := routeOf(name); (!r.prefix || len(r.text) > 1) && (len(reads) < maxRoutesCounted || reads[r] > 0) {
+		if r := routeOf(name); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
 			reads[r] += int64(readsOf[k])
 		}
 	}
-	busiest := slices.SortedFunc(maps.Keys(reads), func(a, b route) int {
-		return cmp.Or(cmp.Compare(reads[b], reads[a]), cmp.Compare(a.pattern(), b.pattern()))
+	busiest := slices.SortedFunc(maps.Keys(reads), func(a, b string) int {
+		return cmp.Or(cmp.Compare(reads[b], reads[a]), cmp.Compare(a, b))
 	})
 	busiest = busiest[:min(len(busiest), routesListed)]
 	places = make([]uint8, w.Keys)
@@ -89,17 +74,7 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 		}
 		places[k] = uint8(place)
 	}
-	for _, r := range busiest {
-		patterns = append(patterns, r.pattern())
-	}
-	return append(patterns, OtherRoutes), places
-}
-
-func (r route) pattern() string {
-	if r.prefix {
-		return r.text + "*"
-	}
-	return r.text
+	return append(busiest, OtherRoutes), places
 }
 
 func (s *sweeper) routes(t *Tuning) []Route {
