@@ -8,6 +8,7 @@ import (
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 var errNoLoadMany = errors.New("xfetch: there is nothing to load with: neither Options.LoadMany nor Options.Load is set")
@@ -104,24 +105,24 @@ func (b *batch[K, V]) read(keys []K) []keyedAnswer[K, V] {
 
 // book returns the entries that could not be booked, and are due.
 func (b *batch[K, V]) book(entries []*entry.Entry[K, V]) (due []*entry.Entry[K, V]) {
-	switch c := b.cache; {
-	case len(entries) == 0:
+	if len(entries) == 0 {
 		return nil
-	case c.opts.LoadMany == nil:
-		return c.book(b.ctx, c.pickLoad, 0, entries...)
-	default:
-		return c.book(b.ctx, c.pickLoadMany, b.size, entries...)
 	}
+	e, booking := b.cache.engine, engine.Booking[K, V]{}
+	if b.cache.opts.LoadMany != nil {
+		booking.Batch = b.size
+	}
+	return e.Book(b.ctx, e.TargetOf(entries[0].Key), func() (engine.Booking[K, V], bool) { return booking, true }, entries...)
 }
 
 func (b *batch[K, V]) refresh(due []*entry.Entry[K, V]) {
 	c := b.cache
 	if c.opts.LoadMany == nil {
 		for _, e := range due {
-			c.refresh(b.ctx, c.pickLoad, e)
+			c.engine.Refresh(b.ctx, c.engine.TargetOf(e.Key), c.pickLoad, e)
 		}
 	} else if len(due) > 0 {
-		c.refresh(b.ctx, c.pickLoadMany, due...)
+		c.engine.Refresh(b.ctx, c.engine.TargetOf(due[0].Key), c.pickLoadMany, due...)
 	}
 }
 
@@ -136,10 +137,10 @@ func (b *batch[K, V]) startLoads(answers []keyedAnswer[K, V]) {
 	}
 	if c.opts.LoadMany == nil {
 		for _, f := range led {
-			c.startJob(b.ctx, c.pickLoad, f)
+			c.engine.Start(b.ctx, c.engine.TargetOf(f.Key), c.pickLoad, f)
 		}
 	} else if len(led) > 0 {
-		c.startJob(b.ctx, c.pickLoadMany, led...)
+		c.engine.Start(b.ctx, c.engine.TargetOf(led[0].Key), c.pickLoadMany, led...)
 	}
 }
 
@@ -147,14 +148,14 @@ func (b *batch[K, V]) startLoads(answers []keyedAnswer[K, V]) {
 // to. A load that was joined may turn out private or to have a deleted tag, and those keys then make a
 // further batch.
 func (b *batch[K, V]) resolve(answers []keyedAnswer[K, V]) (waited bool) {
-	p := b.cache.newPatience()
-	defer p.stop()
+	soft := b.cache.startSoftTimeout()
+	defer soft.stop()
 	for len(answers) > 0 {
 		// All are waited for before any is collected. Collecting may begin a load,
 		// which must not lie unstarted while this call waits for another.
 		for i, a := range answers {
 			if a.Flight != nil {
-				b.cache.waitUntilDone(b.ctx, &answers[i].Answer, p)
+				b.cache.engine.Wait(b.ctx, &answers[i].Answer, soft.over)
 				waited = true
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/internal/fleet"
-	"github.com/xfetch/xfetch/internal/sched"
 	"github.com/xfetch/xfetch/internal/throttle"
 	"github.com/xfetch/xfetch/shard"
 )
@@ -21,16 +21,17 @@ type Cache[K comparable, V any] struct {
 	opts  Options[K, V]
 	fleet *fleet.Node[K, V] // nil without Options.Remote
 
-	sched   *sched.Scheduler
-	nesting nesting[K, V]
-	log     *throttle.Log
+	engine *engine.Engine[K, V]
+	handle[K, V]
+	log *throttle.Log
 
-	callbacks *callbacks      // nil without OnRemove, OnLoad and Trace
-	removals  *removals[K, V] // nil without OnRemove
+	callbacks *engine.Callbacks // nil without OnRemove, OnLoad and Trace
+	removals  *removals[K, V]   // nil without OnRemove
 
-	shedCalls     atomic.Uint64 // of Admit
 	snapshotSkips atomic.Uint64
 }
+
+type handle[K comparable, V any] = engine.Handle[K, V]
 
 // New returns an empty cache, or an error that names each bad option.
 func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) { return newCache(opts, nil) }
@@ -58,20 +59,37 @@ func newCache[K comparable, V any](opts Options[K, V], hash func(K) uint64) (*Ca
 		opts:  opts,
 		log:   throttle.New(opts.Logger, opts.Clock.Now),
 	}
-	c.sched = sched.New(sched.Config{Watch: watch, Timeout: opts.LoadTimeout, Ceiling: opts.MaxConcurrentLoads, OnCongestion: c.logCongestion})
-	if opts.OnRemove != nil || opts.OnLoad != nil || opts.Trace != nil {
-		c.callbacks = newCallbacks(c.log)
-	}
+	c.startEngine()
 	if opts.OnRemove != nil {
 		c.observeRemovals()
 	}
-	c.driveBookings()
 	if opts.Remote != nil {
 		if err := c.joinFleet(); err != nil {
 			return nil, err
 		}
 	}
 	return c, nil
+}
+
+func (c *Cache[K, V]) startEngine() {
+	opts := &c.opts
+	cfg := engine.Config[K, V]{
+		Core: c.core, Watch: c.watch, Logger: opts.Logger, Log: c.log,
+		LoadTimeout: opts.LoadTimeout, MaxConcurrentLoads: opts.MaxConcurrentLoads, DisableAdaptiveLimit: opts.DisableAdaptiveLimit,
+		Load: (*keyLoader[K, V])(c), LoadMany: (*manyLoader[K, V])(c), Class: opts.Class, Complete: c.applyOptions,
+	}
+	if opts.LoadContext != nil {
+		cfg.Values = c.valuesOf
+	}
+	if opts.OnRemove != nil || opts.OnLoad != nil || opts.Trace != nil {
+		c.callbacks = engine.NewCallbacks(c.log)
+		cfg.Callbacks, cfg.Report = c.callbacks, c.report
+	}
+	if opts.Trace != nil {
+		cfg.Trace = c.trace
+	}
+	c.engine = engine.New(cfg)
+	c.handle = c.engine.Handle()
 }
 
 // Get returns the key's value. A live value is returned at once, even if ctx has
@@ -90,7 +108,7 @@ func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 	if c.opts.Load == nil {
 		c.core.ReadMemory(&a, key, c.watch.Now(), errNoLoad)
 	} else {
-		c.read(ctx, &a, key, c.pickLoad)
+		c.read(ctx, &a, key, c.pickLoad, c.bookLoad)
 	}
 	return c.valueOf(&a)
 }
@@ -124,15 +142,10 @@ func (c *Cache[K, V]) Len() int { return c.core.Len() }
 // callers with [ErrClosed]. It waits for OnRemove and OnLoad, unless one of them has
 // called it, but not for loaders. Closing again does nothing. The only error is [ErrRemote].
 func (c *Cache[K, V]) Close() error {
-	if c.callbacks != nil && !c.callbacks.inside() { // a callback would wait for itself
-		defer c.callbacks.wait()
+	if c.callbacks != nil && !c.callbacks.Inside() { // a callback would wait for itself
+		defer c.callbacks.Wait()
 	}
-	c.core.Close()
-	c.sched.Close()
-	if c.fleet != nil {
-		return c.fleet.Close()
-	}
-	return nil
+	return c.engine.Close()
 }
 
 func (c *Cache[K, V]) copyOf(value V) V {

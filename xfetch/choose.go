@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 // Loader is the loader of [Cache.Fetch].
@@ -39,25 +40,35 @@ func (c *Cache[K, V]) FetchWith(ctx context.Context, key K, choose func(Cause) L
 		return c.describeHit(e)
 	}
 	var a core.Answer[K, V]
-	c.read(ctx, &a, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) })
+	c.read(ctx, &a, key, func(cause core.Cause) engine.Loader[K, V] { return c.adapt(choose(causes[cause])) },
+		func() (engine.Booking[K, V], bool) { return c.bookingOf(choose(CauseRefresh), 0) })
+	return c.describe(&a)
+}
+
+// FetchWithBooking is [Cache.FetchWith] for a caller that treats a booked refresh,
+// which may wait for up to a TTL, differently from one that starts at once.
+//
+// book takes the place of choose for a booked refresh, and runs under the same terms.
+// It returns the loader and the bytes that the loader holds, which count against
+// MaxBytes while it waits. If it returns nil, as it should for a loader that holds
+// credentials, nothing is kept: the call refreshes at once, through choose, or not at all.
+func (c *Cache[K, V]) FetchWithBooking(ctx context.Context, key K, choose func(Cause) Loader[K, V], book func() (load Loader[K, V], holds int64)) (V, Info, error) {
+	if e := c.core.Hit(&key); e != nil {
+		return c.describeHit(e)
+	}
+	var a core.Answer[K, V]
+	c.read(ctx, &a, key, func(cause core.Cause) engine.Loader[K, V] { return c.adapt(choose(causes[cause])) },
+		func() (engine.Booking[K, V], bool) { return c.bookingOf(book()) })
 	return c.describe(&a)
 }
 
 // ReloadWith is [Cache.Reload] with a loader chosen as for [Cache.FetchWith].
 func (c *Cache[K, V]) ReloadWith(ctx context.Context, key K, choose func(Cause) Loader[K, V]) (V, Info, error) {
-	a := c.reload(ctx, key, func(cause core.Cause) loader[K, V] { return chosen(choose, cause) })
+	a := c.reload(ctx, key, func(cause core.Cause) engine.Loader[K, V] { return c.adapt(choose(causes[cause])) })
 	return c.describe(&a)
 }
 
 var causes = [...]Cause{
 	core.Miss: CauseMiss, core.Early: CauseRefresh, core.Revalidate: CauseRefresh, core.Reload: CauseReload, core.Alone: CauseAlone,
 	core.Outdated: CauseReload,
-	core.Booked:   CauseRefresh,
-}
-
-func chosen[K comparable, V any](choose func(Cause) Loader[K, V], cause core.Cause) loader[K, V] {
-	if load := choose(causes[cause]); load != nil {
-		return resultLoader[K, V](load)
-	}
-	return nil
 }

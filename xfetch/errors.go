@@ -2,10 +2,9 @@ package xfetch
 
 import (
 	"errors"
-	"fmt"
-	"runtime"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 var (
@@ -17,7 +16,7 @@ var (
 	// that there was no stale value to give. It is no failure of the key.
 	ErrOverloaded = core.ErrOverloaded
 	// ErrDeclined is the error of a call whose choose function returned nil.
-	ErrDeclined = errors.New("xfetch: the caller declined to load")
+	ErrDeclined = engine.ErrDeclined
 	// ErrBackoff means that the key's last load failed, and it is too soon to try
 	// again. The error also wraps the last failure.
 	ErrBackoff = core.ErrBackoff
@@ -25,10 +24,7 @@ var (
 	ErrClosed = core.ErrClosed
 )
 
-var (
-	errNoLoad = errors.New("xfetch: there is nothing to load with: Options.Load is not set")
-	errCycle  = errors.New("xfetch: a loader would wait for its own key, directly or through other loaders")
-)
+var errNoLoad = errors.New("xfetch: there is nothing to load with: Options.Load is not set")
 
 // PrivateError marks a loader's error as belonging to the caller that set off the
 // load, such as a rejection of that caller's credentials. The other callers load
@@ -37,40 +33,13 @@ func PrivateError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return privateError{err}
+	return engine.Private(err)
 }
 
-type privateError struct{ error }
-
-func (e privateError) Unwrap() error { return e.error }
-
-func isPrivate(err error) bool {
-	_, private := errors.AsType[privateError](err)
-	return private
-}
-
-// PanicError is the error of a load that panicked or called [runtime.Goexit].
-type PanicError struct {
-	Value any    // what was passed to panic; nil for Goexit
-	Stack []byte // functions and lines, without the arguments, which may be keys
-}
-
-func newPanicError(recovered any) *PanicError {
-	const ownFrames, maxFrames = 3, 64
-	e := &PanicError{Value: recovered}
-	callers := make([]uintptr, maxFrames)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers)])
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		e.Stack = fmt.Appendf(e.Stack, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
-	}
-	return e
-}
-
-func (e *PanicError) Error() string {
-	if e.Value == nil {
-		return fmt.Sprintf("xfetch: loader called runtime.Goexit\n\n%s", e.Stack)
-	}
-	return fmt.Sprintf("xfetch: loader panicked: %v\n\n%s", e.Value, e.Stack)
-}
+// PanicError is the error of a load that panicked or called [runtime.Goexit]:
+//
+//	type PanicError struct {
+//		Value any    // what was passed to panic; nil for Goexit
+//		Stack []byte // functions and lines, without the arguments, which may be keys
+//	}
+type PanicError = engine.PanicError

@@ -7,6 +7,7 @@ import (
 
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/internal/own"
 )
 
@@ -86,7 +87,8 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(ctx context.Co
 	if load == nil {
 		c.core.ReadMemory(&a, key, c.watch.Now(), errNilLoader)
 	} else {
-		c.read(ctx, &a, key, func(core.Cause) loader[K, V] { return resultLoader[K, V](load) })
+		c.read(ctx, &a, key, func(core.Cause) engine.Loader[K, V] { return c.adapt(load) },
+			func() (engine.Booking[K, V], bool) { return c.bookingOf(load, 0) })
 	}
 	return c.describe(&a)
 }
@@ -112,14 +114,30 @@ func (c *Cache[K, V]) describe(a *core.Answer[K, V]) (V, Info, error) {
 }
 
 // resultLoader is the loader of a Fetch. It takes one flight.
-type resultLoader[K comparable, V any] func(context.Context, K, *V) (Result[V], error)
+type resultLoader[K comparable, V any] struct {
+	cache *Cache[K, V]
+	load  Loader[K, V]
+}
 
-func (fn resultLoader[K, V]) load(ctx context.Context, c *Cache[K, V], flights []*core.Flight[K, V]) {
+// adapt returns nil for nil.
+func (c *Cache[K, V]) adapt(load Loader[K, V]) engine.Loader[K, V] {
+	if load == nil {
+		return nil
+	}
+	return &resultLoader[K, V]{c, load}
+}
+
+func (c *Cache[K, V]) bookingOf(load Loader[K, V], holds int64) (engine.Booking[K, V], bool) {
+	return engine.Booking[K, V]{Loader: c.adapt(load), Holds: max(0, holds)}, load != nil
+}
+
+func (l *resultLoader[K, V]) Load(j *engine.Job[K, V], flights []*core.Flight[K, V]) {
+	c := l.cache
 	var old *V
 	if e := flights[0].Old; e != nil {
 		old = new(c.copyOf(e.Value))
 	}
-	r, err := fn(ctx, flights[0].Key, old)
+	r, err := l.load(j.Context(), flights[0].Key, old)
 	flights[0].Outcome = c.outcomeOfResult(&r, err)
 }
 

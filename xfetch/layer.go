@@ -18,6 +18,6 @@ func (c *Cache[K, V]) Hit(key K) (value V, info Info, ok bool) {
 // and has not been invalidated if its value has these tags. Only then may a caller
 // who comes now be shown part of that value before the load ends.
 func (c *Cache[K, V]) Current(loader context.Context, tags []string) bool {
-	j := c.callingJob(loader)
-	return j != nil && !c.core.Superseded(j.flights[0], tags)
+	j := c.engine.CallingJob(loader)
+	return j != nil && !c.core.Superseded(j.Flights[0], tags)
 }

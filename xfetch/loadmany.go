@@ -1,26 +1,27 @@
 package xfetch
 
 import (
-	"context"
 	"errors"
 	"slices"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 // manyLoader is Options.LoadMany.
-type manyLoader[K comparable, V any] func(context.Context, []K) (map[K]V, error)
+type manyLoader[K comparable, V any] Cache[K, V]
 
-func (c *Cache[K, V]) pickLoadMany(core.Cause) loader[K, V] { return manyLoader[K, V](c.opts.LoadMany) }
+func (c *Cache[K, V]) pickLoadMany(core.Cause) engine.Loader[K, V] { return c.engine.LoadMany }
 
-// load keeps the values that come with an error, which then stands for the rest.
-func (fn manyLoader[K, V]) load(ctx context.Context, c *Cache[K, V], flights []*core.Flight[K, V]) {
+// Load keeps the values that come with an error, which then stands for the rest.
+func (l *manyLoader[K, V]) Load(j *engine.Job[K, V], flights []*core.Flight[K, V]) {
+	c := (*Cache[K, V])(l)
 	keys := make([]K, len(flights))
 	for i, f := range flights {
 		keys[i] = f.Key
 	}
-	values, err := fn(ctx, keys)
-	private := err != nil && isPrivate(err)
+	values, err := c.opts.LoadMany(j.Context(), keys)
+	private := err != nil && engine.IsPrivate(err)
 	if err == nil {
 		err = ErrNotFound
 	} else if errors.Is(err, ErrNotFound) && !onlyNotFound(err) {

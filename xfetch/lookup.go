@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 // Lookup returns the key's live value from memory, or else from [Options.Remote], and
@@ -34,7 +35,7 @@ func (c *Cache[K, V]) askTier(ctx context.Context, key K) *entry.Entry[K, V] {
 	go func() {
 		defer c.removals.help()
 		defer close(answer)
-		defer logPanic(c.log, "Codec, KeyCodec or Size")
+		defer engine.LogPanic(c.log, "Codec, KeyCodec or Size")
 		answer <- c.fleet.Lookup(values, owned)
 	}()
 	select {

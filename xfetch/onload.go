@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
 // LoadEvent describes one load of one key, for [Options.OnLoad].
@@ -50,90 +50,47 @@ func (c *Cache[K, V]) valuesOf(caller context.Context) context.Context {
 	return context.WithoutCancel(c.opts.LoadContext(caller))
 }
 
-// observation is what a job keeps for its callbacks. It stands under the lock of the job's
-// context, because the job may be stopped while its caller is still setting it up.
-type observation struct {
-	values   context.Context
-	endTrace func(TraceEnd) // nil without a trace
-}
-
-// observe begins the job's trace. It runs on the caller's goroutine, once the job has a loader.
-func (j *job[K, V]) observe() {
-	c, o := j.cache, &observation{values: j.values}
-	if o.values == nil {
-		o.values = context.Background()
+// trace begins a job's span.
+func (c *Cache[K, V]) trace(values context.Context, j *engine.Job[K, V]) (context.Context, func(stopped error)) {
+	traced, end := c.opts.Trace(values, TraceStart{Cause: causeOf(j, j.Flights[0]), Keys: len(j.Flights)})
+	if end == nil {
+		return context.WithoutCancel(traced), nil
 	}
-	if c.opts.Trace != nil {
-		var traced context.Context
-		traced, o.endTrace = c.opts.Trace(o.values, TraceStart{Cause: j.causeOf(j.flights[0]), Keys: len(j.flights)})
-		o.values = context.WithoutCancel(traced)
-		j.values = o.values
-	}
-	j.mu.Lock()
-	stopped := j.err
-	if stopped == nil {
-		j.observation = o
-	}
-	j.mu.Unlock()
-	if stopped != nil && o.endTrace != nil {
-		o.endTrace(TraceEnd{Err: stopped})
+	return context.WithoutCancel(traced), func(stopped error) {
+		if stopped != nil {
+			end(TraceEnd{Err: stopped})
+		} else {
+			end(traceEnd(j.Flights))
+		}
 	}
 }
 
-func (j *job[K, V]) causeOf(f *core.Flight[K, V]) Cause {
-	if j.booked {
-		return CauseBooked
-	}
-	return causes[f.Cause]
-}
-
-// endItself reports false if the job has been stopped. Its callbacks are counted first, so
-// that Close either stops the job or waits for them.
-func (j *job[K, V]) endItself(now clock.Instant) bool {
-	c := j.cache
-	if c.callbacks == nil {
-		return c.sched.Done(&j.ticket, j.call, now)
-	}
-	c.callbacks.begin()
-	j.reports = c.sched.Done(&j.ticket, j.call, now)
-	if !j.reports {
-		c.callbacks.end()
-	}
-	return j.reports
-}
-
-// report runs the callbacks of a job whose callers have all been released, so that a
-// slow one delays nobody, and one that reads the job's keys does not wait for itself.
-// The job has called callbacks.begin.
-func (j *job[K, V]) report() {
-	c := j.cache
-	defer c.callbacks.end()
+// report tells OnLoad of a job's loads, and OnRemove of the values that they replaced.
+func (c *Cache[K, V]) report(values context.Context, j *engine.Job[K, V]) {
 	if c.removals != nil {
 		defer c.removals.flush()
-	}
-	j.mu.Lock()
-	o := j.observation
-	j.mu.Unlock()
-	if o == nil {
-		o = &observation{values: context.Background()}
-	}
-	if o.endTrace != nil {
-		c.callbacks.call("Trace", func() { o.endTrace(j.traceEnd()) })
 	}
 	if c.opts.OnLoad == nil {
 		return
 	}
-	for _, f := range j.flights {
+	for _, f := range j.Flights {
 		if end := f.Ending(); end.Loaded {
-			c.callbacks.call("OnLoad", func() {
-				c.opts.OnLoad(o.values, f.Key, LoadEvent{Cause: j.causeOf(f), Duration: end.Took, Err: end.Err})
+			c.callbacks.Call("OnLoad", func() {
+				c.opts.OnLoad(values, f.Key, LoadEvent{Cause: causeOf(j, f), Duration: end.Took, Err: end.Err})
 			})
 		}
 	}
 }
 
-func (j *job[K, V]) traceEnd() (total TraceEnd) {
-	for _, f := range j.flights {
+func causeOf[K comparable, V any](j *engine.Job[K, V], f *core.Flight[K, V]) Cause {
+	if j.Booked {
+		return CauseBooked
+	}
+	return causes[f.Cause]
+}
+
+func traceEnd[K comparable, V any](flights []*core.Flight[K, V]) (total TraceEnd) {
+	for _, f := range flights {
 		end := f.Ending()
 		if end.Loaded {
 			total.FromLoader++

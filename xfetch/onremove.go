@@ -105,7 +105,7 @@ func (r *removals[K, V]) callWorker() {
 	defer r.mu.Unlock()
 	if !r.hasWorker {
 		r.hasWorker = true
-		r.cache.callbacks.begin()
+		r.cache.callbacks.Begin()
 		go r.work()
 	}
 }
@@ -119,13 +119,13 @@ func (r *removals[K, V]) work() {
 		if r.hasWorker {
 			go r.work()
 		} else {
-			r.cache.callbacks.end()
+			r.cache.callbacks.End()
 		}
 	}()
 	r.flush()
 }
 
-// flush delivers what is queued. Its caller must be between callbacks.begin and end.
+// flush delivers what is queued. Its caller must be between callbacks.Begin and end.
 func (r *removals[K, V]) flush() {
 	emptied := false
 	defer func() {
@@ -145,9 +145,9 @@ const maxBacklog = 1024
 // help is flush for a caller of the cache, if the worker has fallen behind. Within a callback it
 // would nest a call for each queued value. A cache without OnRemove has nil removals.
 func (r *removals[K, V]) help() {
-	if r != nil && r.backlog() > maxBacklog && !r.cache.callbacks.inside() {
-		r.cache.callbacks.begin()
-		defer r.cache.callbacks.end()
+	if r != nil && r.backlog() > maxBacklog && !r.cache.callbacks.Inside() {
+		r.cache.callbacks.Begin()
+		defer r.cache.callbacks.End()
 		r.flush()
 	}
 }
@@ -174,5 +174,5 @@ func (r *removals[K, V]) take() (item removal[K, V], ok bool) {
 
 func (r *removals[K, V]) deliver(item removal[K, V]) {
 	c := r.cache
-	c.callbacks.call("OnRemove", func() { c.opts.OnRemove(c.core.CopyKey(item.entry.Key), item.entry.Value, item.why) })
+	c.callbacks.Call("OnRemove", func() { c.opts.OnRemove(c.core.CopyKey(item.entry.Key), item.entry.Value, item.why) })
 }

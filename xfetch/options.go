@@ -92,6 +92,11 @@ type Options[K comparable, V any] struct {
 	// loads that it waits for. Zero means 256 refreshes, and any number of misses
 	// until the origin is congested: the cache then finds a limit by itself.
 	MaxConcurrentLoads int
+	// Class names the tenant, shard or backend that a key's loads go to. One that hangs,
+	// fails or floods the origin then leaves the others their loads and retries. It must be quick.
+	Class func(key K) string
+	// DisableAdaptiveLimit leaves a congested origin with no limit but MaxConcurrentLoads.
+	DisableAdaptiveLimit bool
 	// LoadContext returns the values that a load's context holds, such as a trace.
 	// It runs on the goroutine of the caller that sets off the load, and must copy
 	// only what is safe to keep after that caller has left: routers recycle their

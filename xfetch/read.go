@@ -3,67 +3,71 @@ package xfetch
 import (
 	"context"
 
-	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
-// picker returns the loader of a load that a call sets off. It runs on the caller's
-// goroutine, and is never kept, so that what it captures can stay on the stack.
-type picker[K comparable, V any] func(core.Cause) loader[K, V]
-
 // read is the slow path of one key. It fills in a with an entry or an error.
-func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pick picker[K, V]) {
-	if c.core.Read(a, key, c.watch.Now()); a.Flight != nil {
+func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pick engine.Picker[K, V], book engine.Booker[K, V]) {
+	if c.engine.Read(a, key); a.Flight != nil {
 		c.resolve(ctx, a, pick)
 	}
-	if a.Book {
-		a.Refresh = len(c.book(ctx, pick, 0, a.Entry)) > 0
-	}
-	if a.Refresh { // also after a wait for a superseded load, which may end in a stale value
-		c.refresh(ctx, pick, a.Entry)
+	if a.Book || a.Refresh { // also after a wait for a superseded load, which may end in a stale value
+		c.engine.KeepFresh(ctx, c.engine.TargetOf(a.Entry.Key), a, pick, book)
 	}
 }
 
 // reload loads a key now. It returns an entry or an error.
-func (c *Cache[K, V]) reload(ctx context.Context, key K, pick picker[K, V]) core.Answer[K, V] {
-	// A reload joins nothing, so nesting would never see this cycle close.
-	for j := c.callingJob(ctx); j != nil; j = j.parent {
-		if j.loads(key) {
-			return core.Answer[K, V]{Err: errCycle}
-		}
-	}
-	a := c.core.BeginReload(key, c.watch.Now())
+func (c *Cache[K, V]) reload(ctx context.Context, key K, pick engine.Picker[K, V]) core.Answer[K, V] {
+	a := c.engine.Reload(ctx, key)
 	c.resolve(ctx, &a, pick)
 	return a
 }
 
-// refresh replaces entries with one background load, if the origin has room for it.
-func (c *Cache[K, V]) refresh(ctx context.Context, pick picker[K, V], due ...*entry.Entry[K, V]) {
-	if !c.sched.MayRefresh() {
-		return
-	}
-	now := c.watch.Now()
-	var flights []*core.Flight[K, V]
-	for _, e := range due {
-		if f := c.core.BeginRefresh(e, now); f != nil {
-			flights = append(flights, f)
-		}
-	}
-	if len(flights) > 0 {
-		c.startJob(ctx, pick, flights...)
-	}
-}
-
 // resolve runs and waits for loads until the answer is an entry or an error.
-func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick picker[K, V]) {
-	p := c.newPatience()
+func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick engine.Picker[K, V]) {
+	soft := c.startSoftTimeout()
 	for a.Flight != nil {
 		if a.Leader {
-			c.startJob(ctx, pick, a.Flight)
+			c.engine.Start(ctx, c.engine.TargetOf(a.Flight.Key), pick, a.Flight)
 		}
-		if c.waitUntilDone(ctx, a, p); a.Flight != nil {
+		if c.engine.Wait(ctx, a, soft.over); a.Flight != nil {
 			c.core.Collect(a)
 		}
 	}
-	p.stop()
+	soft.stop()
 }
+
+// softTimeout is that of one call, over all its loads. It is zero without the option.
+type softTimeout struct {
+	over  chan struct{}
+	timer clock.Timer
+}
+
+func (c *Cache[K, V]) startSoftTimeout() softTimeout {
+	if c.opts.SoftTimeout == 0 {
+		return softTimeout{}
+	}
+	over := make(chan struct{})
+	return softTimeout{over, c.opts.Clock.AfterFunc(c.opts.SoftTimeout, func() { close(over) })}
+}
+
+func (s softTimeout) stop() {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}
+
+// keyLoader is Options.Load. It takes one flight.
+type keyLoader[K comparable, V any] Cache[K, V]
+
+func (l *keyLoader[K, V]) Load(j *engine.Job[K, V], flights []*core.Flight[K, V]) {
+	c, f := (*Cache[K, V])(l), flights[0]
+	f.Outcome.Value, f.Outcome.Err = c.opts.Load(j.Context(), f.Key)
+	c.inheritTags(f)
+}
+
+func (c *Cache[K, V]) pickLoad(core.Cause) engine.Loader[K, V] { return c.engine.Load }
+
+func (*Cache[K, V]) bookLoad() (engine.Booking[K, V], bool) { return engine.Booking[K, V]{}, true }

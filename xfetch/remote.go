@@ -54,6 +54,7 @@ func (c *Cache[K, V]) joinFleet() error {
 	if err != nil {
 		return fmt.Errorf("xfetch: Options.Remote: %w", err)
 	}
+	c.engine.Fleet = c.fleet
 	return nil
 }
 

@@ -74,11 +74,11 @@ func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
 // they are not all from the same instant.
 func (c *Cache[K, V]) Stats() Stats {
 	tally := c.core.Tally()
-	n, origin := &tally.Counts, c.sched.State()
+	n, origin := &tally.Counts, c.engine.Sched.State()
 	stats := Stats{
 		Hits: n[core.Hits], Misses: n[core.Misses], Waits: n[core.Waits], StaleAnswers: n[core.StaleAnswers], Backoffs: n[core.Backoffs],
 		Loads: n[core.Loads], LoadErrors: n[core.LoadErrors], EarlyRefreshes: n[core.EarlyRefreshes],
-		Shed:          n[core.Shed] + c.shedCalls.Load(),
+		Shed:          n[core.Shed] + c.engine.ShedCalls(),
 		LoadsInFlight: origin.Running, LoadsQueued: origin.Queued, LoadLimit: origin.Limit, Congested: origin.Congested,
 		Evictions: n[core.Evictions], Expirations: n[core.Expirations],
 		SnapshotSkips: c.snapshotSkips.Load(),

@@ -39,3 +39,19 @@ func (c *Cache[K, V]) inheritTags(f *core.Flight[K, V]) {
 		f.Outcome.Tags = f.Tags
 	}
 }
+
+// notFoundWeight is what a remembered not-found counts for besides its key and message: about
+// the memory of its entry. There is no value to ask Size about.
+const notFoundWeight = 192
+
+// weigh sets an outcome's share of MaxBytes. Each counts for something, so that
+// their number has a bound too.
+func (c *Cache[K, V]) weigh(key K, out *core.Outcome[V]) {
+	switch {
+	case c.opts.Size == nil:
+	case out.Err == nil:
+		out.Weight = max(1, c.opts.Size(key, out.Value))
+	case out.NotFound() && (c.opts.NotFoundTTL > 0 || out.OwnExpiry):
+		out.Weight = notFoundWeight + c.core.KeySize(key) + int64(len(out.Err.Error()))
+	}
+}

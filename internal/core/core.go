@@ -1,6 +1,6 @@
 // Package core is the cache without its concurrency. It looks up, decides,
 // begins a load and finishes one, and never waits or calls a user's code.
-// Package xfetch drives it with goroutines, and package sim with events.
+// Package engine drives it with goroutines, and package sim with events.
 package core
 
 import (

@@ -28,8 +28,6 @@ const (
 	Alone
 	// Outdated is a read for which the value was too old: see ReadNewer.
 	Outdated
-	// Booked is a read that books a refresh. No flight has it: the refresh is Early.
-	Booked
 )
 
 // InBackground reports whether the reader that begins such a load goes on without it.
@@ -85,6 +83,16 @@ type result[K comparable, V any] struct {
 
 // Awaited reports whether a reader is waiting for the load.
 func (f *Flight[K, V]) Awaited() bool { return f.waiters.Load() > 0 }
+
+// IsDone reports whether Done is closed.
+func (f *Flight[K, V]) IsDone() bool {
+	select {
+	case <-f.Done:
+		return true
+	default:
+		return false
+	}
+}
 
 // finished needs the shard's lock.
 func (f *Flight[K, V]) finished() bool { return f.tagDrops == nil }

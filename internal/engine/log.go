@@ -1,4 +1,4 @@
-package xfetch
+package engine
 
 import (
 	"context"
@@ -7,24 +7,26 @@ import (
 	"log/slog"
 	"strings"
 	"syscall"
+
+	"github.com/xfetch/xfetch/internal/core"
 )
 
 // logUnseen reports a failure that no caller got: it came in the background, after
 // its callers had left, or while a stale value stood in for it. Panics have a
 // message of their own, so that the errors of an outage cannot crowd them out.
-func (c *Cache[K, V]) logUnseen(err error) {
+func (e *Engine[K, V]) logUnseen(err error) {
 	if p, ok := errors.AsType[*PanicError](err); ok {
-		c.log.Warn("xfetch: a loader panicked, and no caller saw it", slog.String("error", describe(err)), slog.String("stack", string(p.Stack)))
+		e.Log.Warn("xfetch: a loader panicked, and no caller saw it", slog.String("error", describe(err)), slog.String("stack", string(p.Stack)))
 	} else {
-		c.log.Warn("xfetch: a load failed, and no caller saw it", slog.String("error", describe(err)))
+		e.Log.Warn("xfetch: a load failed, and no caller saw it", slog.String("error", describe(err)))
 	}
 }
 
-func (c *Cache[K, V]) logCongestion(congested bool) {
+func (e *Engine[K, V]) logCongestion(congested bool) {
 	if congested {
-		c.opts.Logger.Warn("xfetch: the origin is congested, so loads are limited")
+		e.Logger.Warn("xfetch: the origin is congested, so loads are limited")
 	} else {
-		c.opts.Logger.Info("xfetch: the origin is no longer congested")
+		e.Logger.Info("xfetch: the origin is no longer congested")
 	}
 }
 
@@ -39,7 +41,7 @@ func describe(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		chain = append(chain, errno.Error())
 	}
-	for _, fixed := range []error{context.DeadlineExceeded, context.Canceled, ErrBackoff, errCycle} {
+	for _, fixed := range []error{context.DeadlineExceeded, context.Canceled, core.ErrBackoff, errCycle} {
 		if errors.Is(err, fixed) {
 			chain = append(chain, fixed.Error())
 		}

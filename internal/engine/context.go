@@ -1,4 +1,4 @@
-package xfetch
+package engine
 
 import (
 	"context"
@@ -15,12 +15,12 @@ import (
 // It lets go of its job at the end, because a value may keep it, as an
 // *http.Response does. Through the job, each value would keep the one before.
 type loadContext[K comparable, V any] struct {
-	cache  *Cache[K, V]
+	engine *Engine[K, V]
 	due    clock.Instant   // set before the loader runs
 	values context.Context // from Options.LoadContext, or nil
 
 	mu       sync.Mutex
-	job      *job[K, V]    // nil once it has ended
+	job      *Job[K, V]    // nil once it has ended
 	done     chan struct{} // made when first asked for
 	err      error
 	hadFirst bool
@@ -98,12 +98,12 @@ func (lc *loadContext[K, V]) stopFirst() (stopped bool) {
 
 // Deadline is in real time, because that is what package net compares it with.
 // On any other clock there is none, though the context is still cancelled on time.
-func (lc *loadContext[K, V]) Deadline() (time.Time, bool) { return lc.cache.watch.RealTime(lc.due) }
+func (lc *loadContext[K, V]) Deadline() (time.Time, bool) { return lc.engine.Watch.RealTime(lc.due) }
 
-// Value gives the job itself for the key of its cache's nesting.
+// Value gives the job itself for the key of its engine's nesting.
 func (lc *loadContext[K, V]) Value(key any) any {
 	switch {
-	case key == any(&lc.cache.nesting):
+	case key == any(&lc.engine.nesting):
 		lc.mu.Lock()
 		defer lc.mu.Unlock()
 		return lc.job
@@ -113,8 +113,8 @@ func (lc *loadContext[K, V]) Value(key any) any {
 	return nil
 }
 
-// callingJob returns the unfinished job of this cache that ctx comes from, or nil.
-func (c *Cache[K, V]) callingJob(ctx context.Context) *job[K, V] {
-	j, _ := ctx.Value(&c.nesting).(*job[K, V])
+// CallingJob returns the unfinished job of this engine that ctx comes from, or nil.
+func (e *Engine[K, V]) CallingJob(ctx context.Context) *Job[K, V] {
+	j, _ := ctx.Value(&e.nesting).(*Job[K, V])
 	return j
 }

@@ -1,10 +1,9 @@
-package xfetch
+package engine
 
 import (
 	"slices"
 	"sync"
 
-	"github.com/xfetch/xfetch/internal/chans"
 	"github.com/xfetch/xfetch/internal/core"
 )
 
@@ -17,25 +16,25 @@ import (
 type nesting[K comparable, V any] struct {
 	mu      sync.Mutex
 	waitsOn map[*core.Flight[K, V]][]*core.Flight[K, V]
-	awaited map[*core.Flight[K, V]][]*job[K, V] // by the loaders of these jobs
+	awaited map[*core.Flight[K, V]][]*Job[K, V] // by the loaders of these jobs
 }
 
 func (n *nesting[K, V]) lock() {
 	n.mu.Lock()
 	if n.waitsOn == nil {
 		n.waitsOn = map[*core.Flight[K, V]][]*core.Flight[K, V]{}
-		n.awaited = map[*core.Flight[K, V]][]*job[K, V]{}
+		n.awaited = map[*core.Flight[K, V]][]*Job[K, V]{}
 	}
 }
 
 // enter records that parent's loader waits for f, unless that would close a cycle.
-func (n *nesting[K, V]) enter(parent *job[K, V], f *core.Flight[K, V]) bool {
+func (n *nesting[K, V]) enter(parent *Job[K, V], f *core.Flight[K, V]) bool {
 	n.lock()
 	defer n.mu.Unlock()
 	if n.reaches(f, parent, map[*core.Flight[K, V]]bool{}) {
 		return false
 	}
-	for _, own := range parent.flights {
+	for _, own := range parent.Flights {
 		n.waitsOn[own] = append(n.waitsOn[own], f)
 	}
 	n.awaited[f] = append(n.awaited[f], parent)
@@ -43,10 +42,10 @@ func (n *nesting[K, V]) enter(parent *job[K, V], f *core.Flight[K, V]) bool {
 	return true
 }
 
-func (n *nesting[K, V]) leave(parent *job[K, V], f *core.Flight[K, V]) {
+func (n *nesting[K, V]) leave(parent *Job[K, V], f *core.Flight[K, V]) {
 	n.lock()
 	defer n.mu.Unlock()
-	for _, own := range parent.flights {
+	for _, own := range parent.Flights {
 		removeOnce(n.waitsOn, own, f)
 	}
 	removeOnce(n.awaited, f, parent)
@@ -59,20 +58,20 @@ func removeOnce[K, E comparable](lists map[K][]E, key K, element E) {
 	}
 }
 
-func (n *nesting[K, V]) reaches(from *core.Flight[K, V], to *job[K, V], seen map[*core.Flight[K, V]]bool) bool {
-	if seen[from] || chans.Closed(from.Done) {
+func (n *nesting[K, V]) reaches(from *core.Flight[K, V], to *Job[K, V], seen map[*core.Flight[K, V]]bool) bool {
+	if seen[from] || from.IsDone() {
 		return false
 	}
 	seen[from] = true
-	return slices.Contains(to.flights, from) ||
+	return slices.Contains(to.Flights, from) ||
 		slices.ContainsFunc(n.waitsOn[from], func(next *core.Flight[K, V]) bool { return n.reaches(next, to, seen) })
 }
 
 // borrow finds a turn for a job that has just been queued, if a loader waits for it.
-func (n *nesting[K, V]) borrow(j *job[K, V]) {
+func (n *nesting[K, V]) borrow(j *Job[K, V]) {
 	n.lock()
 	defer n.mu.Unlock()
-	for _, f := range j.flights {
+	for _, f := range j.Flights {
 		for _, parent := range n.awaited[f] {
 			lend(parent, f)
 		}
@@ -80,10 +79,10 @@ func (n *nesting[K, V]) borrow(j *job[K, V]) {
 }
 
 // lend starts the job of f, if it is queued and parent has lent its turn to no other.
-func lend[K comparable, V any](parent *job[K, V], f *core.Flight[K, V]) {
-	c, ticket := parent.cache, f.Ticket.Load()
-	if ticket != nil && parent.borrower == nil && c.sched.StartNow(ticket, c.watch.Now()) {
-		j := ticket.Work.(*job[K, V])
+func lend[K comparable, V any](parent *Job[K, V], f *core.Flight[K, V]) {
+	e, ticket := parent.engine, f.Ticket.Load()
+	if ticket != nil && parent.borrower == nil && e.Sched.StartNow(ticket, e.Watch.Now()) {
+		j := ticket.Work.(*Job[K, V])
 		j.lender, parent.borrower = parent, j
 		j.Start()
 	}
@@ -91,7 +90,7 @@ func lend[K comparable, V any](parent *job[K, V], f *core.Flight[K, V]) {
 
 // repay passes a turn that j was lent on to the next load that its lender waits for.
 // Only j's goroutine may call it, and so it needs no lock to see that there is none.
-func (n *nesting[K, V]) repay(j *job[K, V]) {
+func (n *nesting[K, V]) repay(j *Job[K, V]) {
 	lender := j.lender
 	if lender == nil {
 		return
@@ -99,7 +98,7 @@ func (n *nesting[K, V]) repay(j *job[K, V]) {
 	n.lock()
 	defer n.mu.Unlock()
 	j.lender, lender.borrower = nil, nil
-	for _, f := range n.waitsOn[lender.flights[0]] {
+	for _, f := range n.waitsOn[lender.Flights[0]] {
 		lend(lender, f)
 	}
 }

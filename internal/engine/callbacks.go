@@ -1,4 +1,4 @@
-package xfetch
+package engine
 
 import (
 	"log/slog"
@@ -10,9 +10,9 @@ import (
 	"github.com/xfetch/xfetch/internal/throttle"
 )
 
-// callbacks runs OnRemove, OnLoad and the end of a trace. It contains their panics, and
+// Callbacks runs OnRemove, OnLoad and the end of a trace. It contains their panics, and
 // counts those that run in the background, so that Close can wait for them.
-type callbacks struct {
+type Callbacks struct {
 	log    *throttle.Log
 	active atomic.Int32 // calls in progress
 
@@ -21,20 +21,21 @@ type callbacks struct {
 	running int       // goroutines between begin and end
 }
 
-func newCallbacks(log *throttle.Log) *callbacks {
-	cb := &callbacks{log: log}
+// NewCallbacks returns callbacks whose panics go to log.
+func NewCallbacks(log *throttle.Log) *Callbacks {
+	cb := &Callbacks{log: log}
 	cb.idle.L = &cb.mu
 	return cb
 }
 
-// begin promises that some callbacks will run, and that end will follow them.
-func (cb *callbacks) begin() {
+// Begin promises that some callbacks will run, and that end will follow them.
+func (cb *Callbacks) Begin() {
 	cb.mu.Lock()
 	defer cb.mu.Unlock()
 	cb.running++
 }
 
-func (cb *callbacks) end() {
+func (cb *Callbacks) End() {
 	cb.mu.Lock()
 	defer cb.mu.Unlock()
 	cb.running--
@@ -43,8 +44,8 @@ func (cb *callbacks) end() {
 	}
 }
 
-// wait returns once no callback runs in the background.
-func (cb *callbacks) wait() {
+// Wait returns once no callback runs in the background.
+func (cb *Callbacks) Wait() {
 	cb.mu.Lock()
 	defer cb.mu.Unlock()
 	for cb.running > 0 {
@@ -52,24 +53,24 @@ func (cb *callbacks) wait() {
 	}
 }
 
-// call logs a panic in fn, since the goroutine that runs it may have nothing to do with it.
-func (cb *callbacks) call(option string, fn func()) {
+// Call logs a panic in fn, since the goroutine that runs it may have nothing to do with it.
+func (cb *Callbacks) Call(option string, fn func()) {
 	cb.active.Add(1)
 	defer cb.active.Add(-1)
-	defer logPanic(cb.log, option)
+	defer LogPanic(cb.log, option)
 	fn()
 }
 
-// logPanic must be deferred. It leaves out the panic's value, which may quote a key.
-func logPanic(log *throttle.Log, option string) {
+// LogPanic must be deferred. It leaves out the panic's value, which may quote a key.
+func LogPanic(log *throttle.Log, option string) {
 	if recovered := recover(); recovered != nil {
 		log.Warn("xfetch: a callback panicked", slog.String("option", option), slog.String("stack", string(newPanicError(recovered).Stack)))
 	}
 }
 
-// inside reports whether the goroutine is in a callback. OnRemove has no context to mark, so it
+// Inside reports whether the goroutine is in a callback. OnRemove has no context to mark, so it
 // looks for call on the stack. That may be another cache's, if one of ours is running elsewhere.
-func (cb *callbacks) inside() bool {
+func (cb *Callbacks) Inside() bool {
 	if cb.active.Load() == 0 {
 		return false
 	}
@@ -79,7 +80,7 @@ func (cb *callbacks) inside() bool {
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		if strings.HasSuffix(frame.Function, "/xfetch.(*callbacks).call") {
+		if strings.HasSuffix(frame.Function, "/engine.(*Callbacks).Call") {
 			return true
 		}
 	}

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/xfetch/xfetch/clock"
+)
+
+// observation is what a job keeps for its callbacks. It stands under the lock of the job's
+// context, because the job may be stopped while its caller is still setting it up.
+type observation struct {
+	values   context.Context
+	endTrace func(stopped error) // nil without a trace
+}
+
+// observe begins the job's trace. It runs on the caller's goroutine, once the job has a loader.
+func (j *Job[K, V]) observe() {
+	o := &observation{values: j.values}
+	if o.values == nil {
+		o.values = context.Background()
+	}
+	if trace := j.engine.Trace; trace != nil {
+		o.values, o.endTrace = trace(o.values, j)
+		j.values = o.values
+	}
+	j.mu.Lock()
+	stopped := j.err
+	if stopped == nil {
+		j.observation = o
+	}
+	j.mu.Unlock()
+	if stopped != nil && o.endTrace != nil {
+		o.endTrace(stopped)
+	}
+}
+
+// endItself reports false if the job has been stopped. Its callbacks are counted first, so
+// that Close either stops the job or waits for them.
+func (j *Job[K, V]) endItself(now clock.Instant) bool {
+	e := j.engine
+	if e.Callbacks == nil {
+		return e.Sched.Done(&j.ticket, j.call, now)
+	}
+	e.Callbacks.Begin()
+	j.reports = e.Sched.Done(&j.ticket, j.call, now)
+	if !j.reports {
+		e.Callbacks.End()
+	}
+	return j.reports
+}
+
+// report runs the callbacks of a job whose callers have all been released, so that a
+// slow one delays nobody, and one that reads the job's keys does not wait for itself.
+// The job has called Callbacks.Begin.
+func (j *Job[K, V]) report() {
+	e := j.engine
+	defer e.Callbacks.End()
+	j.mu.Lock()
+	o := j.observation
+	j.mu.Unlock()
+	if o == nil {
+		o = &observation{values: context.Background()}
+	}
+	defer e.Report(o.values, j) // also if the trace's end calls Goexit
+	if o.endTrace != nil {
+		e.Callbacks.Call("Trace", func() { o.endTrace(nil) })
+	}
+}
