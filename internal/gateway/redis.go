@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/url"
 	"strings"
 	"time"
@@ -26,7 +25,7 @@ func redisClient(ctx context.Context, address string, log *slog.Logger) (redis.U
 	case err != nil:
 		return nil, badURL(errors.New("it does not parse"))
 	case u.Query().Has("master_name"):
-		return sentinelClient(*u)
+		return sentinelClient(address)
 	case u.Query().Has("addr"):
 		return clusterClient(u)
 	}
@@ -63,41 +62,17 @@ func serverMode(ctx context.Context, options redis.Options) (string, error) {
 	return mode, err
 }
 
-// sentinelClient reads the URLs of redis.ParseFailoverURL. That function needs
-// go-redis 9.8, and would force it on every program that imports the cache.
-func sentinelClient(u url.URL) (redis.UniversalClient, error) {
-	query := u.Query()
-	failover := &redis.FailoverOptions{
-		MasterName: query.Get("master_name"), SentinelAddrs: query["addr"], Username: query.Get("username"), Password: query.Get("password"),
-	}
+func sentinelClient(address string) (redis.UniversalClient, error) {
+	options, err := redis.ParseFailoverURL(address)
 	switch {
-	case failover.MasterName == "":
+	case err != nil:
+		return nil, badURL(err)
+	case options.MasterName == "":
 		return nil, errors.New("master_name is empty")
-	case query.Has("route_by_latency") || query.Has("route_randomly") || query.Has("replica_only"):
+	case options.RouteByLatency || options.RouteRandomly || options.ReplicaOnly:
 		return nil, errors.New("the cache must use the master: remove route_by_latency, route_randomly and replica_only")
 	}
-	for _, addr := range failover.SentinelAddrs {
-		if _, _, err := net.SplitHostPort(addr); err != nil {
-			return nil, badURL(errors.New("an addr is not host:port"))
-		}
-	}
-	for _, name := range []string{"master_name", "addr", "username", "password"} {
-		query.Del(name)
-	}
-	u.RawQuery = query.Encode()
-	o, err := redis.ParseURL(u.String())
-	if err != nil {
-		return nil, badURL(err)
-	}
-	failover.SentinelAddrs = append([]string{o.Addr}, failover.SentinelAddrs...)
-	failover.SentinelUsername, failover.SentinelPassword = o.Username, o.Password
-	failover.DB, failover.TLSConfig, failover.ClientName, failover.Protocol = o.DB, o.TLSConfig, o.ClientName, o.Protocol
-	failover.MaxRetries, failover.MinRetryBackoff, failover.MaxRetryBackoff = o.MaxRetries, o.MinRetryBackoff, o.MaxRetryBackoff
-	failover.DialTimeout, failover.ReadTimeout, failover.WriteTimeout = o.DialTimeout, o.ReadTimeout, o.WriteTimeout
-	failover.PoolSize, failover.PoolTimeout, failover.PoolFIFO = o.PoolSize, o.PoolTimeout, o.PoolFIFO
-	failover.MinIdleConns, failover.MaxIdleConns = o.MinIdleConns, o.MaxIdleConns
-	failover.ConnMaxIdleTime, failover.ConnMaxLifetime = o.ConnMaxIdleTime, o.ConnMaxLifetime
-	return redis.NewFailoverClient(failover), nil
+	return redis.NewFailoverClient(options), nil
 }
 
 func clusterClient(u *url.URL) (redis.UniversalClient, error) {
