@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,8 +15,11 @@ import (
 	"github.com/xfetch/xfetch/xfetch"
 )
 
-// call is all that a reply may depend on. The server sees no other metadata.
-type call struct{ target, method, request, authorization string }
+// call is all that a reply may depend on.
+type call struct {
+	conn                               *grpc.ClientConn // it has the target, the authority and credentials of its own
+	method, request, metadata, options string
+}
 
 // answer is an encoded reply, so that callers share no message, or else the server's refusal.
 type answer struct {
@@ -27,25 +30,27 @@ type answer struct {
 // cachingInterceptor answers the given methods, which must only read, from a cache.
 func cachingInterceptor(cache *xfetch.Cache[call, answer], methods ...string) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		if !slices.Contains(methods, method) || slices.ContainsFunc(opts, belongsToCaller) {
+		request, isProto := req.(proto.Message)
+		out, repliesProto := reply.(proto.Message)
+		options, understood := describeOptions(opts)
+		if !slices.Contains(methods, method) || !isProto || !repliesProto || !understood {
 			return invoke(ctx, method, req, reply, conn, opts...)
 		}
-		request, out := req.(proto.Message), reply.(proto.Message)
 		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(request)
 		if err != nil {
 			return status.Error(codes.Internal, err.Error())
 		}
-		md, _ := metadata.FromOutgoingContext(ctx)
-		key := call{conn.Target(), method, string(encoded), strings.Join(md.Get("authorization"), ",")}
+		md, _ := metadata.FromOutgoingContext(ctx) // a copy
+		for _, name := range perCallMetadata {
+			delete(md, name)
+		}
+		key := call{conn, method, string(encoded), fmt.Sprintf("%q", md), options} // fmt sorts a map
 
 		// The loader may run after this call has returned, so it gets copies. They are made only for a load.
 		got, _, err := cache.FetchWith(ctx, key, func(xfetch.Cause) xfetch.Loader[call, answer] {
 			request, fresh, opts := proto.Clone(request), out.ProtoReflect().New().Interface(), slices.Clone(opts)
-			return func(ctx context.Context, key call, _ *answer) (xfetch.Result[answer], error) {
-				if key.authorization != "" {
-					ctx = metadata.AppendToOutgoingContext(ctx, "authorization", key.authorization)
-				}
-				return resultOf(fresh, invoke(ctx, key.method, request, fresh, conn, opts...))
+			return func(ctx context.Context, _ call, _ *answer) (xfetch.Result[answer], error) {
+				return resultOf(fresh, invoke(metadata.NewOutgoingContext(ctx, md), method, request, fresh, conn, opts...))
 			}
 		})
 		switch {
@@ -58,13 +63,24 @@ func cachingInterceptor(cache *xfetch.Cache[call, answer], methods ...string) gr
 	}
 }
 
-// belongsToCaller is true of options that write to the caller's memory, or change who is asking.
-func belongsToCaller(opt grpc.CallOption) bool {
-	switch opt.(type) {
-	case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption, grpc.PerRPCCredsCallOption:
-		return true
+// perCallMetadata names one call. It is neither in the key, where it would make every
+// call miss, nor sent with a load, which serves other calls too.
+var perCallMetadata = []string{"traceparent", "tracestate", "grpc-trace-bin", "x-request-id"}
+
+// describeOptions returns the options for the key. It understands only those that are plain
+// values. Any other may write to the caller's memory, or change who is asking.
+func describeOptions(opts []grpc.CallOption) (description string, understood bool) {
+	for _, opt := range opts {
+		switch opt.(type) {
+		case grpc.StaticMethodCallOption:
+		case grpc.AuthorityOverrideCallOption, grpc.FailFastCallOption, grpc.CompressorCallOption,
+			grpc.MaxRecvMsgSizeCallOption, grpc.MaxSendMsgSizeCallOption, grpc.MaxRetryRPCBufferSizeCallOption:
+			description += fmt.Sprintf("%#v", opt)
+		default:
+			return "", false
+		}
 	}
-	return false
+	return description, true
 }
 
 // resultOf tells a failure of the server, which backs off and may be covered by a stale

@@ -2,16 +2,21 @@ package main
 
 import (
 	"context"
+	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/xfetch/xfetch/xfetch"
 )
 
 func Example() {
@@ -64,4 +69,66 @@ func TestEachCallerGetsItsOwnAnswer(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.Equal(t, codes.Canceled, check(ended, "impatient", ""))
+}
+
+// tenantServer is healthy only for the authority and the tenant named "good".
+type tenantServer struct {
+	healthpb.UnimplementedHealthServer
+	calls atomic.Int64
+}
+
+func (s *tenantServer) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	s.calls.Add(1)
+	md, _ := metadata.FromIncomingContext(ctx)
+	for _, name := range append(md[":authority"], md["x-tenant"]...) {
+		if name != "good" {
+			return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_NOT_SERVING}, nil
+		}
+	}
+	return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING}, nil
+}
+
+func TestEveryCallGetsWhatItWouldWithoutTheCache(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	server, service := grpc.NewServer(), new(tenantServer)
+	healthpb.RegisterHealthServer(server, service)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	replies, err := xfetch.New(xfetch.Options[call, answer]{TTL: time.Hour})
+	require.NoError(t, err)
+	defer replies.Close()
+
+	type result struct {
+		health healthpb.HealthCheckResponse_ServingStatus
+		code   codes.Code
+	}
+	callers := func(dialOptions ...grpc.DialOption) func(requestID string) []result {
+		dial := func(authority string) healthpb.HealthClient {
+			conn, err := grpc.NewClient(listener.Addr().String(),
+				append(dialOptions, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithAuthority(authority))...)
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = conn.Close() })
+			return healthpb.NewHealthClient(conn)
+		}
+		good, bad := dial("good"), dial("bad")
+		return func(requestID string) []result {
+			check := func(client healthpb.HealthClient, tenant string, opts ...grpc.CallOption) result {
+				ctx := metadata.AppendToOutgoingContext(t.Context(), "x-tenant", tenant, "x-request-id", requestID)
+				reply, err := client.Check(ctx, &healthpb.HealthCheckRequest{}, opts...)
+				return result{reply.GetStatus(), status.Code(err)}
+			}
+			return []result{
+				check(good, "good"), check(good, "bad"), check(bad, "good"),
+				check(good, "good", grpc.CallAuthority("bad")), check(bad, "good", grpc.CallAuthority("good")),
+				check(good, "good", grpc.MaxCallRecvMsgSize(1)),
+			}
+		}
+	}
+	want := callers()("0")
+	cached := callers(grpc.WithUnaryInterceptor(cachingInterceptor(replies, healthpb.Health_Check_FullMethodName)))
+	assert.Equal(t, want, cached("1"))
+	service.calls.Store(0)
+	assert.Equal(t, want, cached("2"))
+	assert.LessOrEqual(t, service.calls.Load(), int64(1), "only the call that fails is made again")
 }
