@@ -44,6 +44,7 @@ type Proxy struct {
 	log       *slog.Logger
 	cache     *httpcache.Cache
 	origin    httpcache.Route
+	ruleCount int        // of the rules in force
 	accessLog *accessLog // nil if there is none
 	endpoints []endpoint
 	closers   []func() // in the order of opening
@@ -77,6 +78,7 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 		if options.Rules, err = readRules(p.config.RulesFile); err != nil {
 			return fmt.Errorf("--config: %w", err)
 		}
+		p.ruleCount = len(options.Rules)
 	}
 	var public http.Handler = p
 	if p.config.AccessLog != "" {
@@ -197,16 +199,28 @@ func (p *Proxy) reload() {
 			p.log.Error("cannot reopen the access log, and keeping the old file", "error", err)
 		}
 	}
-	var rules []httpcache.Rule
-	var err error
 	if p.config.RulesFile != "" {
-		if rules, err = readRules(p.config.RulesFile); err == nil {
-			err = p.cache.SetRules(rules)
+		if err := p.reloadRules(); err != nil {
+			p.log.Error("the config file is refused, and the old rules stay", "error", err)
+			return
 		}
 	}
+	p.log.Info("reloaded", "rules", p.ruleCount)
+}
+
+func (p *Proxy) reloadRules() error {
+	rules, err := readRules(p.config.RulesFile)
 	if err != nil {
-		p.log.Error("the config file is refused, and the old rules stay", "error", err)
-		return
+		return err
 	}
-	p.log.Info("reloaded", "rules", len(rules))
+	// A file that is being written, a template that failed, and a pipe that has been
+	// read before all look like this. Taking it would drop every bypass.
+	if len(rules) == 0 && p.ruleCount > 0 {
+		return fmt.Errorf(`%s has no rules; to drop them all, leave one with no settings: "rule {" and "}"`, p.config.RulesFile)
+	}
+	if err := p.cache.SetRules(rules); err != nil {
+		return err
+	}
+	p.ruleCount = len(rules)
+	return nil
 }

@@ -85,3 +85,18 @@ func TestProxyReloadsItsRulesAndKeepsItsCache(t *testing.T) {
 	p = start()
 	assert.Equal(t, "6 7", pages(), "the snapshot has /b, which no rule now stores")
 }
+
+func TestAReloadWithNoRulesKeepsTheOldOnes(t *testing.T) {
+	file := writeRules(t, filepath.Join(t.TempDir(), "rules"), "# accounts\nrule {\nbypass\n}\n")
+	p := startProxy(t, countingOrigin(t), func(c *Config) { c.RulesFile = file })
+	for _, text := range []string{"", " \r\n", "\uFEFF", "\xff\xfe", "# accounts\n", "\x00\x00\x00", "# accounts\nrule {\n"} {
+		writeRules(t, file, text)
+		p.hangUp()
+		assert.NotEqual(t, p.get("/"), p.get("/"), "%q", text)
+	}
+	assert.Contains(t, p.logged.String(), "has no rules")
+
+	writeRules(t, file, "rule {\n}\n")
+	p.hangUp()
+	assert.Equal(t, p.get("/"), p.get("/"))
+}
