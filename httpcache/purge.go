@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/xfetch/xfetch/internal/route"
 )
 
 // ErrPurgeTarget is wrapped by the error for a URL or tag that can name nothing.
@@ -85,7 +87,7 @@ func (c *Cache) purge(ctx context.Context, target string, drop dropTag) error {
 func (c *Cache) urlTags(u *url.URL) []string {
 	tags, rules := []string{urlTag(u.Host, u)}, c.rules.Load()
 	for i := range rules.rules {
-		if ru := &rules.rules[i]; u.Host == "" && (ru.Path == "" || matches(ru.Path, u.Path)) || ru == rules.match(u.Host, u.Path) {
+		if ru := &rules.rules[i]; u.Host == "" && (ru.Path == "" || route.Matches(ru.Path, u.Path)) || ru == rules.match(u.Host, u.Path) {
 			tags = append(tags, urlTag(u.Host, ru.rewriteURL(u)))
 		}
 	}

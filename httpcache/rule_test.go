@@ -48,13 +48,14 @@ func TestBadRuleIsNamed(t *testing.T) {
 func TestFirstMatchingRuleApplies(t *testing.T) {
 	set, err := NewRuleSet([]Rule{
 		{Path: "/admin/*", Bypass: true}, {Host: "*.Example.com", Path: "/static/*", TTL: 1}, {Path: "*.css", TTL: 2}, {Path: "/", TTL: 3},
+		{Path: "/my%20account/*", Bypass: true},
 	})
 	require.NoError(t, err)
 	for target, want := range map[string]string{
 		"a.example.com:8080 /static/a/b.css": "/static/*", "A.EXAMPLE.COM. /static/": "/static/*", "example.com /static/a.css": "*.css",
 		"[::1]:80 /": "/", "h ": "/", "h /a": "", "h /admin/a.css": "/admin/*", "h //admin/a": "/admin/*", "h /x/../admin/a": "/admin/*",
 		"h /admin;x/a": "/admin/*", "a.example.com /static/../account": "", "a.example.com /account/../static/a": "",
-		`a.example.com /static/..\account`: "", "h /account;.css": "",
+		`a.example.com /static/..\account`: "", "h /account;.css": "", "h /my account/a": "/my account/*",
 	} {
 		host, path, _ := strings.Cut(target, " ")
 		got := ""

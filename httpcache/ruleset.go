@@ -7,11 +7,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
+	"github.com/xfetch/xfetch/internal/route"
 )
 
 // RuleSet is a list of rules that have been checked. It is immutable.
@@ -33,7 +33,7 @@ func NewRuleSet(rules []Rule) (*RuleSet, error) {
 		if err := r.Validate(); err != nil {
 			return nil, fmt.Errorf("httpcache: rule %d of Rules: %w", i+1, err)
 		}
-		r.Host = strings.ToLower(r.Host)
+		r.Host, r.Path = strings.ToLower(r.Host), route.Decode(r.Path)
 		for _, s := range r.settings() {
 			if s.list != nil {
 				*s.list = slices.Sorted(slices.Values(*s.list))
@@ -62,44 +62,16 @@ func (s *RuleSet) match(host, urlPath string) *rule {
 		return nil
 	}
 	host = strings.TrimSuffix(strings.ToLower(withoutPort(host)), ".")
-	resolved := resolvePath(urlPath)
-	ambiguous := resolved != urlPath && urlPath != ""
+	path := route.ReadPath(urlPath)
 	for i := range s.rules {
 		r := &s.rules[i]
 		switch {
-		case r.Host != "" && !matches(r.Host, host):
-		case r.Path == "":
-			return r
-		case !ambiguous && matches(r.Path, resolved):
-			return r
-		case ambiguous && r.Bypass && (matches(r.Path, urlPath) || matches(r.Path, resolved)):
+		case r.Host != "" && !route.Matches(r.Host, host):
+		case r.Path == "", r.Bypass && path.MayBe(r.Path), !r.Bypass && path.Is(r.Path):
 			return r
 		}
 	}
 	return nil
-}
-
-// resolvePath reads a path as the most lenient origins do: a backslash is a slash, a
-// segment ends at a semicolon, and dot segments and repeated slashes are resolved.
-func resolvePath(p string) string {
-	if strings.ContainsAny(p, `;\`) {
-		segments := strings.Split(strings.ReplaceAll(p, `\`, "/"), "/")
-		for i := range segments {
-			segments[i], _, _ = strings.Cut(segments[i], ";")
-		}
-		p = strings.Join(segments, "/")
-	}
-	if !strings.HasPrefix(p, "/") {
-		p = "/" + p
-	}
-	clean := path.Clean(p)
-	switch {
-	case clean == "/" || !strings.HasSuffix(p, "/"):
-		return clean
-	case clean == p[:len(p)-1]:
-		return p
-	}
-	return clean + "/"
 }
 
 func withoutPort(host string) string {
@@ -109,26 +81,8 @@ func withoutPort(host string) string {
 	return host
 }
 
-// matches reports whether text fits a pattern in which "*" is any run of characters.
-func matches(pattern, text string) bool {
-	first, pattern, wild := strings.Cut(pattern, "*")
-	text, ok := strings.CutPrefix(text, first)
-	if !wild {
-		return ok && text == ""
-	}
-	for ok {
-		part, rest, more := strings.Cut(pattern, "*")
-		if !more {
-			return strings.HasSuffix(text, part)
-		}
-		pattern = rest
-		_, text, ok = strings.Cut(text, part)
-	}
-	return false
-}
-
 func matchesAny(patterns []string, text string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, text) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return route.Matches(pattern, text) })
 }
 
 // rewrite returns r without what the rule ignores. It copies only what it changes.

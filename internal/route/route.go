@@ -1,6 +1,6 @@
 // Package route has the one rule for a path's route, which is the path without its IDs.
 // The HTTP cache shares an overloaded origin fairly between routes, and the simulator
-// reports on them.
+// reports on them. The package also matches paths against the patterns of rules.
 //
 // The rule has no memory, so it goes by spelling and position. It can err in two ways.
 // If it merges a cheap endpoint with a dear one, they share their turns at the origin.
@@ -22,6 +22,8 @@ const (
 	maxSegments = 6
 	// A segment with more words or letters than these is a title or a token.
 	maxWords, maxLetters = 2, 24
+	// More consonants in a row than this, as in few words, make a token.
+	maxConsonants = 4
 )
 
 // Of returns the route of a decoded path, such as [net/url.URL.Path]. It is a pattern
@@ -96,7 +98,7 @@ func kindOf(segment string) kind {
 	if segment == "api" || isVersion(segment) {
 		return leadIn
 	}
-	words, letters, inWord := 0, 0, false
+	words, letters, consonants, inWord := 0, 0, 0, false
 	for _, r := range segment {
 		switch {
 		case r == '-' || r == '_' || r == '.' || r == ' ':
@@ -109,7 +111,10 @@ func kindOf(segment string) kind {
 		default:
 			return id
 		}
-		if letters++; letters > maxLetters {
+		if consonants++; !isConsonant(r) {
+			consonants = 0
+		}
+		if letters++; letters > maxLetters || consonants > maxConsonants && !isScript(segment) {
 			return id
 		}
 	}
@@ -121,6 +126,13 @@ func kindOf(segment string) kind {
 	}
 	return id
 }
+
+func isConsonant(r rune) bool {
+	return 'a' < r && r <= 'z' && r != 'e' && r != 'i' && r != 'o' && r != 'u' && r != 'y'
+}
+
+// IsName reports whether text is spelt like a name, and not like an ID, a token or an address.
+func IsName(text string) bool { return kindOf(text) != id }
 
 func isVersion(segment string) bool {
 	return len(segment) > 1 && len(segment) <= len("v1.10") && segment[0] == 'v' && strings.Trim(segment[1:], "0123456789.") == ""

@@ -14,7 +14,7 @@ import (
 func TestEndpointsStayApart(t *testing.T) {
 	for _, path := range []string{
 		"/", "/search", "/healthz", "/robots.txt", "/sign-in", "/products/", "/api/getUser", "/api/v2/users", "/v1.1/search",
-		"/en/pricing", "/pt-br/pricing", "/products/search", "/_next/image", "/chat/poll", "/wp-admin/admin-ajax.php",
+		"/en/pricing", "/pt-br/pricing", "/products/search", "/_next/image", "/chat/poll", "/wp-admin/admin-ajax.php", "/xmlrpc.php",
 		"/wp-json/wp/v2/posts", "/.well-known/", "/商品", "/my account/",
 	} {
 		assert.Equal(t, path, route.Of(path))
@@ -30,7 +30,7 @@ func TestItemsOfAnEndpointAreOneRoute(t *testing.T) {
 		"/_next/static/*":            {"/_next/static/chunks/main.js", "/_next/static/css/3f2a/site"},
 		"/en/wiki/*":                 {"/en/wiki/Paris"},
 		"/my account/*":              {"/my account/orders"},
-		"/reset/*/confirm":           {"/reset/kQzXwPbn/confirm", "/reset/qwhzkxnvbtrplmsdgfjcyaeiou/confirm", "/reset/192.0.2.1/confirm"},
+		"/reset/*/confirm":           {"/reset/kQzXwPbn/confirm", "/reset/qwhzkxnvbtrplmsdgfjcyaeiou/confirm", "/reset/qwhzkxnv/confirm", "/reset/192.0.2.1/confirm"},
 		"/*":                         {"/17", "/a-long-title/", "/2024/03/hello", "/v20240301/a", "//", "/..", "*", `/"`, "/a\nb", "/\xff"},
 		"/api/api/api/api/api/api/*": {strings.Repeat("/api", 1000)},
 	} {
