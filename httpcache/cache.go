@@ -46,17 +46,19 @@ func New(options Options) (*Cache, error) {
 		return nil, err
 	}
 	c.engine, err = xfetch.New(xfetch.Options[string, *response]{
-		TTL:                time.Hour, // never used: each response has its own
-		MaxBytes:           options.MaxBytes,
-		Size:               func(key string, s *response) int64 { return int64(len(key)) + s.size() },
-		Beta:               options.Beta,
-		SoftTimeout:        options.LoadTimeout,
-		LoadTimeout:        loadGrace * options.LoadTimeout,
-		MaxConcurrentLoads: options.MaxConcurrentLoads,
-		Remote:             options.Remote,
-		Codec:              codec{unprefixed: &c.unprefixed},
-		Clock:              options.Clock,
-		Logger:             options.Logger,
+		TTL:                  time.Hour, // never used: each response has its own
+		MaxBytes:             options.MaxBytes,
+		Size:                 func(key string, s *response) int64 { return int64(len(key)) + s.size() },
+		Refresh:              options.Refresh,
+		Beta:                 options.Beta,
+		SoftTimeout:          options.LoadTimeout,
+		LoadTimeout:          loadGrace * options.LoadTimeout,
+		MaxConcurrentLoads:   options.MaxConcurrentLoads,
+		DisableAdaptiveLimit: options.DisableAdaptiveLimit,
+		Remote:               options.Remote,
+		Codec:                codec{unprefixed: &c.unprefixed},
+		Clock:                options.Clock,
+		Logger:               options.Logger,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("httpcache: %w", err)

@@ -3,7 +3,6 @@ package httpcache
 import (
 	"errors"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 )
@@ -38,36 +37,6 @@ func NewHandler(router http.Handler, options Options) (*Handler, error) {
 // ServeHTTP answers r from the cache or the router.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = h.serve(w, r, &h.route) // only Next's errors are returned, and this one has none
-}
-
-// Next is the handler behind the cache, in a server whose handlers return errors.
-//
-// An error counts as a failure of the origin: it is never stored, and stale-if-error
-// covers it. One with a method StatusCode() int that returns less than 500 counts as a
-// response of that status which cannot be stored.
-type Next = func(http.ResponseWriter, *http.Request) error
-
-// Route is what a gateway knows of one request. Only Next is required.
-type Route struct {
-	// Next answers what the cache cannot. For a response that may be stored it runs on
-	// another goroutine, with a copy of the request that has the same context values.
-	Next Next
-	// Refresh returns the handler for a background refresh, which runs after the request
-	// has ended and without its context values. It is called during that request, and is
-	// the place to copy the route's variables. If it is nil, Next is used.
-	Refresh func(*http.Request) Next
-
-	// Scope is added to the key. Routes that give one URL different meanings need
-	// different scopes.
-	Scope string
-	// LaterFields are request fields, in canonical form, that Next sets from what it knows of
-	// the client. The cache cannot see them, so it stores no response that varies by one.
-	LaterFields []string
-	// URL is what the client asked for, if the request has been rewritten since. It is
-	// added to the key, and rules and purges go by its path and query.
-	URL *url.URL
-	// Rules replace the cache's, for this request.
-	Rules *RuleSet
 }
 
 // Serve answers r from the cache or from route.Next, and returns only after Next has.

@@ -136,6 +136,9 @@ func (q *lookup) prepare(r *http.Request, outer http.Header) Reason {
 		q.request.Header = rfc.Canonical(r.Header)
 		c.inspect(&q.traits, q.request, q.rule)
 	}
+	if q.route.User != "" {
+		q.traits.who, q.traits.credentials, q.traits.secret = rfc.Credentialed, true, true
+	}
 	var outerVary []string
 	if len(outer) > 0 {
 		outerVary = q.traits.inspectOuter(outer)

@@ -71,6 +71,10 @@ type Options struct {
 	// is stored, or if it is not, until its header arrives. Without it there is a limit
 	// only while the origin is congested.
 	MaxConcurrentLoads int
+	// DisableAdaptiveLimit turns that limit off, and leaves only the ceilings.
+	DisableAdaptiveLimit bool
+	// Refresh is the rule for early refresh. The default is [xfetch.Adaptive].
+	Refresh xfetch.Refresh
 	// Beta is how eagerly to refresh: see [xfetch.Options]. The default is 1.
 	Beta float64
 	// Remote is a tier through which a fleet shares responses and purges.

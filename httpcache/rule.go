@@ -28,6 +28,9 @@ type Rule struct {
 
 	// Bypass sends the requests straight to the origin.
 	Bypass bool
+	// Unlimited keeps the requests out of every ceiling and limit on the origin, as
+	// long polls and health checks should be.
+	Unlimited bool
 
 	// TTL replaces the origin's lifetime and its no-cache, for the statuses that
 	// [Options.DefaultTTL] applies to.
@@ -64,6 +67,7 @@ type setting struct {
 func (r *Rule) settings() []setting {
 	return []setting{
 		{name: "host", text: &r.Host}, {name: "path", text: &r.Path}, {name: "bypass", flag: &r.Bypass},
+		{name: "unlimited", flag: &r.Unlimited},
 		{name: "ttl", duration: &r.TTL}, {name: "default_ttl", duration: &r.DefaultTTL},
 		{name: "stale_while_revalidate", duration: &r.StaleWhileRevalidate}, {name: "stale_if_error", duration: &r.StaleIfError},
 		{name: "ignore_query", list: &r.IgnoreQuery}, {name: "sort_query", flag: &r.SortQuery},
@@ -141,7 +145,7 @@ func (r Rule) Validate() error {
 	case r.TTL > 0 && r.DefaultTTL > 0:
 		return errors.New("ttl applies to every response, so default_ttl would never be used")
 	case r.Bypass && len(r.effects()) > 1:
-		return errors.New("a rule with bypass can have no settings but host and path")
+		return errors.New("a rule with bypass can have no settings but host, path and unlimited")
 	}
 	for _, name := range r.KeyCookies {
 		if matchesAny(r.IgnoreCookies, name) {
@@ -169,9 +173,9 @@ func (r Rule) encoded() map[string]any {
 	return object
 }
 
-// effects is encoded without the settings that only choose requests.
+// effects is encoded without the settings that have no bearing on what is stored.
 func (r Rule) effects() map[string]any {
-	r.Host, r.Path = "", ""
+	r.Host, r.Path, r.Unlimited = "", "", false
 	return r.encoded()
 }
 
