@@ -11,6 +11,7 @@
 //
 //	hits      hits a second
 //	caddy     the same inside Caddy
+//	misses    misses and passes a second
 //	expiry    latency and staleness while a hot URL expires
 //	overload  answers during and after a burst that the origin cannot serve
 //	memory    resident memory under slow clients (Linux only)
@@ -40,8 +41,8 @@ var (
 	appUser     = flag.String("user", "", "app: text that only that user's pages hold")
 	connections = flag.Int("connections", 64, "wrk's connections")
 	threads     = flag.Int("threads", 1, "wrk's threads")
-	rounds      = flag.Int("rounds", 5, "hits: turns that each server takes with each body")
-	turn        = flag.Duration("turn", time.Second, "hits: length of a turn, in whole seconds")
+	rounds      = flag.Int("rounds", 5, "throughput: turns that each server takes with each kind of request")
+	turn        = flag.Duration("turn", time.Second, "throughput: length of a turn, in whole seconds")
 	watch       = flag.Duration("watch", 10*time.Second, "expiry: time on each server, in whole seconds")
 	workDir     = flag.String("dir", "/dev/shm", "a folder on tmpfs, where Varnish may run programs: for its log, and nginx's cache")
 	child       = flag.String("child", "", "serve as this Go server, on -listen (used by the benchmark itself)")
@@ -61,7 +62,7 @@ func main() {
 
 func run(scenarios []string) error {
 	if len(scenarios) == 0 {
-		return errors.New("name a scenario: hits, caddy, expiry, overload, memory or app")
+		return errors.New("name a scenario: hits, caddy, misses, expiry, overload, memory or app")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -72,7 +73,8 @@ func run(scenarios []string) error {
 	defer rig.close()
 	for _, name := range scenarios {
 		scenario, ok := map[string]func(context.Context) error{
-			"hits": rig.hits, "caddy": rig.caddyHits, "expiry": rig.expiry, "overload": rig.overload, "memory": rig.memory, "app": rig.app,
+			"hits": rig.hits, "caddy": rig.caddyHits, "misses": rig.misses,
+			"expiry": rig.expiry, "overload": rig.overload, "memory": rig.memory, "app": rig.app,
 		}[name]
 		if !ok {
 			return fmt.Errorf("there is no scenario %q", name)

@@ -28,6 +28,9 @@ func static(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Content-Type", "text/plain")
 	h.Set("Cache-Control", "max-age=3600")
+	if r.URL.RawQuery == "private" {
+		h.Set("Cache-Control", "private")
+	}
 	h.Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body)
 }

@@ -9,8 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -34,9 +32,7 @@ func (r *rig) caddyHits(ctx context.Context) error {
 	})
 }
 
-// compareHits measures throughput on stored responses, also as a ratio to the
-// first and last contenders'. The servers take short turns, so that drift in
-// the machine's speed falls on all of them alike.
+// compareHits measures throughput on stored responses.
 func (r *rig) compareHits(ctx context.Context, first, last string, contenders []contender) error {
 	paths := []string{"/1KiB", "/64KiB"}
 	urls := make([]string, len(contenders))
@@ -58,26 +54,43 @@ func (r *rig) compareHits(ctx context.Context, first, last string, contenders []
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "body\tserver\thits/s (median)\tslowest turn\tfastest turn\tof %s\tof %s\n", first, last)
 	for _, path := range paths {
-		rates := make([][]float64, len(contenders))
-		for round := range *rounds {
-			for n := range contenders {
-				i := (n + round) % len(contenders)
-				load, err := r.wrk(ctx, urls[i]+path, *turn)
-				if err != nil {
-					return fmt.Errorf("%s: %w", contenders[i].name, err)
-				}
-				rates[i] = append(rates[i], load.rate)
-			}
-		}
-		for i, c := range contenders {
-			fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.2f\t%.2f\n", path[1:], c.name,
-				median(rates[i]), slices.Min(rates[i]), slices.Max(rates[i]), ratio(rates[i], rates[0]), ratio(rates[i], rates[len(rates)-1]))
+		err := takeTurns(table, path[1:], namesOf(contenders), func(i int) (wrkResult, error) { return r.wrk(ctx, urls[i]+path, *turn, "") })
+		if err != nil {
+			return err
 		}
 	}
 	if missed := r.origin.requests.Load() - warmed; missed > 0 {
 		return fmt.Errorf("%d requests were not hits", missed)
 	}
 	return table.Flush()
+}
+
+// takeTurns writes a row for each name, with its throughput, also as a ratio to the first's
+// and the last's. They take short turns, so that drift in the machine's speed falls on all alike.
+func takeTurns(table io.Writer, title string, names []string, measure func(i int) (wrkResult, error)) error {
+	rates := make([][]float64, len(names))
+	for round := range *rounds {
+		for n := range names {
+			i := (n + round) % len(names)
+			load, err := measure(i)
+			if err != nil {
+				return fmt.Errorf("%s: %w", names[i], err)
+			}
+			rates[i] = append(rates[i], load.rate)
+		}
+	}
+	for i, name := range names {
+		fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.2f\t%.2f\n", title, name,
+			median(rates[i]), slices.Min(rates[i]), slices.Max(rates[i]), ratio(rates[i], rates[0]), ratio(rates[i], rates[len(rates)-1]))
+	}
+	return nil
+}
+
+func namesOf(contenders []contender) (names []string) {
+	for _, c := range contenders {
+		names = append(names, c.name)
+	}
+	return names
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
@@ -128,7 +141,7 @@ func (r *rig) expiryOn(ctx context.Context, c contender, table io.Writer) error 
 		stale, samples, err = sampleStaleness(ctx, url+"/hot", time.Now().Add(*watch))
 		sampled <- err
 	}()
-	load, err := r.wrk(ctx, url+"/hot", *watch)
+	load, err := r.wrk(ctx, url+"/hot", *watch, "")
 	if err != nil {
 		return err
 	}
@@ -176,32 +189,3 @@ func get(ctx context.Context, url string) (http.Header, []byte, error) {
 }
 
 var plainClient = &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: 10 * time.Second}
-
-const wrkScript = `function done(summary, latency)
-	local e = summary.errors
-	print(string.format("result %f %f %f %d", summary.requests / summary.duration * 1e6,
-		latency:percentile(99.9) / 1e3, latency.max / 1e3, e.connect + e.read + e.write + e.status + e.timeout))
-end`
-
-type wrkResult struct {
-	rate          float64
-	p999, slowest float64 // milliseconds
-}
-
-func (r *rig) wrk(ctx context.Context, url string, length time.Duration) (load wrkResult, err error) {
-	script := filepath.Join(r.dir, "report.lua")
-	if err := os.WriteFile(script, []byte(wrkScript), 0o644); err != nil {
-		return load, err
-	}
-	output, err := exec.CommandContext(ctx, "wrk", fmt.Sprint("-t", *threads), fmt.Sprint("-c", *connections),
-		fmt.Sprint("-d", int(length.Seconds())), "-s", script, url).CombinedOutput()
-	if err != nil {
-		return load, fmt.Errorf("wrk: %w\n%s", err, output)
-	}
-	_, result, _ := bytes.Cut(output, []byte("result "))
-	var failures int
-	if _, err := fmt.Sscan(string(result), &load.rate, &load.p999, &load.slowest, &failures); err != nil || failures > 0 {
-		return load, fmt.Errorf("wrk did not run cleanly:\n%s", output)
-	}
-	return load, nil
-}
