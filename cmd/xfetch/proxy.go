@@ -26,18 +26,20 @@ type proxyCmd struct {
 	RewriteHost  bool             `env:"XFETCH_REWRITE_HOST" help:"Send the origin its own name in Host, not the client's."`
 	TrustedProxy []trustedNetwork `env:"XFETCH_TRUSTED_PROXY" placeholder:"CIDR" help:"Addresses whose forwarding headers are kept. All others' are discarded."`
 
-	Config             string        `group:"Caching" env:"XFETCH_CONFIG" placeholder:"FILE" help:"Rules for hosts and paths. SIGHUP reloads them."`
-	MaxBytes           byteSize      `group:"Caching" default:"256MiB" env:"XFETCH_MAX_BYTES" placeholder:"SIZE" help:"Memory for stored responses (default: ${default})."`
-	MaxBodyBytes       byteSize      `group:"Caching" env:"XFETCH_MAX_BODY_BYTES" placeholder:"SIZE" help:"The largest body to store (default: 8MiB)."`
-	DefaultTTL         time.Duration `group:"Caching" name:"default-ttl" env:"XFETCH_DEFAULT_TTL" placeholder:"DURATION" help:"Lifetime of responses that state none. By default they are not stored."`
-	Heuristic          bool          `group:"Caching" env:"XFETCH_HEURISTIC" help:"Give such responses a tenth of the time since Last-Modified."`
-	CredentialHeader   []string      `group:"Caching" env:"XFETCH_CREDENTIAL_HEADER" placeholder:"NAME" help:"More request headers that identify a user."`
-	ClientRevalidation bool          `group:"Caching" env:"XFETCH_CLIENT_REVALIDATION" help:"Let a request's no-cache or max-age send it to the origin."`
-	Beta               float64       `group:"Caching" default:"1" env:"XFETCH_BETA" help:"How eagerly to refresh."`
-	MaxConcurrentLoads int           `group:"Caching" env:"XFETCH_MAX_CONCURRENT_LOADS" placeholder:"N" help:"The most requests to the origin at once. By default there is a limit only while it is congested."`
-	Snapshot           string        `group:"Caching" env:"XFETCH_SNAPSHOT" placeholder:"FILE" help:"Save the cache here on shutdown, and restore it on start."`
-	Redis              string        `group:"Caching" env:"XFETCH_REDIS" placeholder:"URL" help:"Share responses and purges through this Redis server, Sentinel or Cluster, such as redis://127.0.0.1:6379."`
-	Namespace          string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin)."`
+	Config               string        `group:"Caching" env:"XFETCH_CONFIG" placeholder:"FILE" help:"Rules for hosts and paths. SIGHUP reloads them."`
+	MaxBytes             byteSize      `group:"Caching" default:"256MiB" env:"XFETCH_MAX_BYTES" placeholder:"SIZE" help:"Memory for stored responses (default: ${default})."`
+	MaxBodyBytes         byteSize      `group:"Caching" env:"XFETCH_MAX_BODY_BYTES" placeholder:"SIZE" help:"The largest body to store (default: 8MiB)."`
+	DefaultTTL           time.Duration `group:"Caching" name:"default-ttl" env:"XFETCH_DEFAULT_TTL" placeholder:"DURATION" help:"Lifetime of responses that state none. By default they are not stored."`
+	Heuristic            bool          `group:"Caching" env:"XFETCH_HEURISTIC" help:"Give such responses a tenth of the time since Last-Modified."`
+	CredentialHeader     []string      `group:"Caching" env:"XFETCH_CREDENTIAL_HEADER" placeholder:"NAME" help:"More request headers that identify a user."`
+	ClientRevalidation   bool          `group:"Caching" env:"XFETCH_CLIENT_REVALIDATION" help:"Let a request's no-cache or max-age send it to the origin."`
+	Refresh              refreshMode   `group:"Caching" env:"XFETCH_REFRESH" placeholder:"MODE" help:"How to refresh before expiry: adaptive (default), classic or never."`
+	Beta                 float64       `group:"Caching" default:"1" env:"XFETCH_BETA" help:"How eagerly to refresh."`
+	MaxConcurrentLoads   int           `group:"Caching" env:"XFETCH_MAX_CONCURRENT_LOADS" placeholder:"N" help:"The most requests to the origin at once. By default there is a limit only while it is congested."`
+	DisableAdaptiveLimit bool          `group:"Caching" env:"XFETCH_DISABLE_ADAPTIVE_LIMIT" help:"Set no limit on a congested origin. --max-concurrent-loads still holds."`
+	Snapshot             string        `group:"Caching" env:"XFETCH_SNAPSHOT" placeholder:"FILE" help:"Save the cache here on shutdown, and restore it on start."`
+	Redis                string        `group:"Caching" env:"XFETCH_REDIS" placeholder:"URL" help:"Share responses and purges through this Redis server, Sentinel or Cluster, such as redis://127.0.0.1:6379."`
+	Namespace            string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin)."`
 
 	LoadTimeout     time.Duration `group:"Timeouts" default:"30s" env:"XFETCH_LOAD_TIMEOUT" help:"For a refresh, and for waiting on another client's request."`
 	OriginTimeout   time.Duration `group:"Timeouts" default:"60s" env:"XFETCH_ORIGIN_TIMEOUT" help:"For the origin to begin its response."`
@@ -103,7 +105,8 @@ func (c *proxyCmd) config() proxy.Config {
 			MaxBytes: int64(c.MaxBytes), MaxBodyBytes: int64(c.MaxBodyBytes),
 			DefaultTTL: c.DefaultTTL, Heuristic: c.Heuristic,
 			CredentialHeaders: c.CredentialHeader, ClientRevalidation: c.ClientRevalidation,
-			LoadTimeout: c.LoadTimeout, Beta: c.Beta, MaxConcurrentLoads: c.MaxConcurrentLoads,
+			LoadTimeout: c.LoadTimeout, Refresh: c.Refresh.Refresh, Beta: c.Beta,
+			MaxConcurrentLoads: c.MaxConcurrentLoads, DisableAdaptiveLimit: c.DisableAdaptiveLimit,
 		},
 		Timeouts: proxy.Timeouts{
 			Origin: c.OriginTimeout, Header: c.HeaderTimeout, Read: c.ReadTimeout,

@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/xfetch/xfetch/internal/gateway"
+	"github.com/xfetch/xfetch/xfetch"
 )
 
 type originURL struct{ url.URL }
@@ -44,6 +47,13 @@ func (n *trustedNetwork) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%q is not an IP address, or a range such as 10.0.0.0/8", s)
 	}
 	return nil
+}
+
+type refreshMode struct{ xfetch.Refresh }
+
+func (m *refreshMode) UnmarshalText(text []byte) (err error) {
+	m.Refresh, err = gateway.ParseRefresh(strings.TrimSpace(string(text)))
+	return err
 }
 
 type byteSize int64

@@ -8,6 +8,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/xfetch/xfetch/xfetch"
 )
 
 func parseProxy(args ...string) (*proxyCmd, error) {
@@ -34,6 +36,7 @@ func TestProxyFlags(t *testing.T) {
 		"must not be empty":  {origin, "--admin=9090", "--admin-token= "},
 		"needs --admin":      {origin, "--admin-token=secret"},
 		"-loads must":        {origin, "--max-concurrent-loads=-1"},
+		"classic or never":   {origin, "--refresh=sometimes"},
 		"--listen must":      {origin, "--listen="},
 		"--send-timeout":     {origin, "--send-timeout=0s"},
 		"--default-ttl must": {origin, "--default-ttl=-1s"},
@@ -56,9 +59,11 @@ func TestProxyFlags(t *testing.T) {
 	_, err = parseProxy("--admin=9090")
 	require.ErrorContains(t, err, "--admin-token must not be empty")
 	t.Setenv("XFETCH_ADMIN_TOKEN", "secret\n")
-	command, err = parseProxy("--admin=9090", "--max-concurrent-loads=7", "--config=rules", "--access-log=-")
+	command, err = parseProxy("--admin=9090", "--max-concurrent-loads=7", "--config=rules", "--access-log=-", "--refresh=never", "--disable-adaptive-limit")
 	require.NoError(t, err)
 	config := command.config()
+	assert.Equal(t, xfetch.Never, config.Cache.Refresh)
+	assert.True(t, config.Cache.DisableAdaptiveLimit)
 	assert.Equal(t, []any{"secret", 7, "rules", "-"}, []any{config.AdminToken, config.Cache.MaxConcurrentLoads, config.RulesFile, config.AccessLog})
 }
 

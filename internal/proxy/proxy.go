@@ -94,7 +94,7 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 		return err
 	}
 	transport := p.config.originTransport()
-	p.cache, p.origin = cache, httpcache.Route{Next: p.config.forwarder(transport, p.log)}
+	p.cache, p.origin = cache, httpcache.Route{Next: p.config.forwarder(transport, p.log), Origin: p.config.Origin.Host}
 	p.closers = append(p.closers, transport.CloseIdleConnections, func() {
 		if err := closeCache(); err != nil {
 			p.log.Warn("some purges never reached Redis", "error", err)
