@@ -11,6 +11,7 @@ import (
 // KeyRisk is how exposed one key is to a stampede.
 type KeyRisk struct {
 	Key      string        // from a log, untrusted text
+	Number   int           // from 1: by first use in a log, and otherwise by popularity
 	Rate     float64       // reads per second
 	LoadTime time.Duration // the mean
 	// Pileup is Rate times LoadTime: the reads that arrive during one load.
@@ -22,7 +23,7 @@ func keysAtRisk(w *Workload, p *population, n int) []KeyRisk {
 	rateOf, meanLoadTime := readRates(w, p), meanLoadTimes(w, p)
 	top := make([]KeyRisk, 0, n+1)
 	for k := range key(w.Keys) {
-		risk := KeyRisk{Rate: rateOf(k), LoadTime: meanLoadTime(k)}
+		risk := KeyRisk{Number: int(k) + 1, Rate: rateOf(k), LoadTime: meanLoadTime(k)}
 		risk.Pileup = risk.Rate * risk.LoadTime.Seconds()
 		if risk.Rate == 0 || len(top) == n && risk.Pileup <= top[n-1].Pileup {
 			continue

@@ -16,10 +16,11 @@ type Match struct {
 	Ours Point // the recommendation without its stale answers; or the default, if that refreshes nothing early
 	// Nearest is the rival's run that comes closest to our load.
 	Nearest Point
-	// Reached is false if the rival's costliest setting loads less than ours.
+	// Reached is false if none of the rival's runs comes near our load.
 	Reached bool
 	// Waited is the rival's share of waiting reads at our load, between its two
 	// nearest runs, and never more than in any of its runs that load no more than ours.
+	// If our load was not reached, it is the share of Nearest.
 	Waited float64
 }
 
@@ -90,7 +91,8 @@ func (s *sweeper) matchRivals(ctx context.Context, t *Tuning) error {
 
 // Match compares each rival that was run with one of the cache's settings.
 func (t *Tuning) Match(ours Point) (matches []Match) {
-	const sameLoad = 0.002
+	// Within these shares of the baseline's loads, a run has our load, or is near enough to interpolate from.
+	const sameLoad, nearLoad = 0.002, 0.03
 	distance := func(p Point) float64 { return math.Abs(p.ExtraLoad.Mean - ours.ExtraLoad.Mean) }
 	for _, rival := range rivals {
 		curve := t.Curve(rival)
@@ -100,14 +102,14 @@ func (t *Tuning) Match(ours Point) (matches []Match) {
 		m := Match{Ours: ours, Nearest: slices.MinFunc(curve, func(a, b Point) int {
 			return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a.Waited.Mean, b.Waited.Mean))
 		})}
-		m.Reached, m.Waited = ours.ExtraLoad.Mean-m.Nearest.ExtraLoad.Mean < sameLoad, m.Nearest.Waited.Mean
-		if below, above, part, ok := t.around(rival, ours); ok {
+		m.Reached, m.Waited = distance(m.Nearest) < sameLoad, m.Nearest.Waited.Mean
+		if below, above, part, ok := t.around(rival, ours); ok && distance(m.Nearest) < nearLoad {
 			// Waits fall ever more slowly, so a straight line would overstate the rival's.
 			m.Reached, m.Waited = true, math.Pow(below.Waited.Mean, 1-part)*math.Pow(above.Waited.Mean, part)
 		}
 		// Where a wider setting costs no more, as in a short log, the rival gets its best.
 		for _, p := range curve {
-			if p.ExtraLoad.Mean <= ours.ExtraLoad.Mean {
+			if m.Reached && p.ExtraLoad.Mean <= ours.ExtraLoad.Mean {
 				m.Waited = min(m.Waited, p.Waited.Mean)
 			}
 		}

@@ -3,11 +3,9 @@ package sim
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"slices"
-	"strings"
 
-	"github.com/xfetch/xfetch/internal/route"
+	"github.com/xfetch/xfetch/sim/internal/logkey"
 )
 
 // OtherRoutes names the rest of a log, after its busiest routes.
@@ -19,9 +17,9 @@ const (
 	maxRoutesCounted = 100_000
 )
 
-// Route is the result for the keys whose paths begin alike.
+// Route is the result for the keys whose paths are the same but for their IDs.
 type Route struct {
-	Pattern               string // such as "/images/*"; untrusted text
+	Pattern               string // such as "/images/*", spelt as in a rule
 	Reads                 int64
 	Keys                  int
 	Baseline, Recommended RouteResult
@@ -35,20 +33,6 @@ type RouteResult struct {
 
 type routeCount struct{ waited, loads int64 }
 
-// routeOf returns the route of a log's key.
-func routeOf(key string) string {
-	key, _, _ = strings.Cut(key, "?")
-	start := strings.IndexByte(key, '/')
-	if start < 0 { // a cache's own key, such as user:17
-		return key[:strings.IndexByte(key, ':')+1] + "*"
-	}
-	path, err := url.PathUnescape(key[start:])
-	if err != nil {
-		path = key[start:]
-	}
-	return route.Of(path)
-}
-
 // findRoutes returns the busiest routes of a log, then [OtherRoutes], and each key's place among them.
 func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	readsOf := make([]uint32, w.Keys)
@@ -58,7 +42,7 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	reads := map[string]int64{}
 	for k, name := range w.Log.Keys {
 		// The root's prefix would overlap every other route.
-		if r := routeOf(name); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
+		if r := logkey.Route(name); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
 			reads[r] += int64(readsOf[k])
 		}
 	}
@@ -68,7 +52,7 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	busiest = busiest[:min(len(busiest), routesListed)]
 	places = make([]uint8, w.Keys)
 	for k, name := range w.Log.Keys {
-		place := slices.Index(busiest, routeOf(name))
+		place := slices.Index(busiest, logkey.Route(name))
 		if place < 0 {
 			place = len(busiest)
 		}

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/xfetch/xfetch/internal/route"
 )
 
 // storedStatuses are cacheable by default (RFC 9110 §15.1), and 304, with which a
@@ -21,8 +23,8 @@ var statusForm = regexp.MustCompile(`^[1-5](\d\d|xx)$`)
 
 // requestFilter leaves out of a log what a cache would not store, and counts it.
 type requestFilter struct {
-	stored           [600]bool      // by status
-	include, exclude *regexp.Regexp // nil if the flag was not given
+	stored           [600]bool // by status
+	include, exclude []pathPattern
 
 	byStatus map[int]int
 	byPath   int
@@ -48,24 +50,47 @@ func newRequestFilter(statuses, include, exclude []string) (*requestFilter, erro
 	return f, cmp.Or(includeErr, excludeErr)
 }
 
-// pathPatterns compiles patterns in which * is any text, as in the proxy's rules.
-func pathPatterns(flag string, patterns []string) (*regexp.Regexp, error) {
-	var choices []string
-	for _, p := range patterns {
-		if p == "" || strings.Contains(p, "?") {
-			return nil, fmt.Errorf("%s has %q: give a path without a query, such as /api/* or *.css", flag, p)
+// pathPattern is the value of --include or --exclude. It matches what it would as the path of a rule.
+type pathPattern struct {
+	flag, typed, decoded string
+	matched              bool // by any request so far
+}
+
+func pathPatterns(flag string, values []string) (patterns []pathPattern, err error) {
+	for _, typed := range values {
+		if typed == "" || strings.Contains(typed, "?") || strings.Contains(typed, "://") {
+			return nil, fmt.Errorf("%s has %q: give a path without a query or a host, such as /api/* or *.css", flag, typed)
 		}
-		choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(p), `\*`, ".*"))
+		patterns = append(patterns, pathPattern{flag: flag, typed: typed, decoded: route.Pattern(typed)})
 	}
-	if choices == nil {
-		return nil, nil
+	return patterns, nil
+}
+
+func matchAny(patterns []pathPattern, matches func(pattern string) bool) (found bool) {
+	for i := range patterns {
+		if matches(patterns[i].decoded) {
+			patterns[i].matched, found = true, true
+		}
 	}
-	return regexp.Compile("^(?s:" + strings.Join(choices, "|") + ")$")
+	return found
+}
+
+func (f *requestFilter) keepsPath(logged string) bool {
+	if f.include == nil && f.exclude == nil {
+		return true
+	}
+	if !strings.HasPrefix(logged, "/") { // a cache's own key, such as user:17
+		logged = "/" + logged
+	}
+	// Apache and nginx write \xHH for a byte that a client did not escape.
+	path := route.ReadPath(route.Decode(strings.ReplaceAll(logged, `\x`, "%")))
+	included, excluded := matchAny(f.include, path.Is), matchAny(f.exclude, path.MayBe)
+	return (included || f.include == nil) && !excluded
 }
 
 func (f *requestFilter) keep(status int, path string) bool {
 	switch {
-	case f.include != nil && !f.include.MatchString(path), f.exclude != nil && f.exclude.MatchString(path):
+	case !f.keepsPath(path):
 		f.byPath++
 	case status < len(f.stored) && !f.stored[status]:
 		f.byStatus[status]++
@@ -79,6 +104,11 @@ func (f *requestFilter) keep(status int, path string) bool {
 func (f *requestFilter) notes(leftOut int) (notes []string) {
 	const mostListed = 4
 	english := message.NewPrinter(language.English) // it groups thousands, as the report does
+	for _, p := range slices.Concat(f.include, f.exclude) {
+		if !p.matched {
+			notes = append(notes, fmt.Sprintf("No request matches %s %s.", p.flag, p.typed))
+		}
+	}
 	if f.byPath > 0 {
 		notes = append(notes, english.Sprintf("Left out by path: %d.", f.byPath))
 	}

@@ -28,6 +28,8 @@ type logFlags struct {
 	Include []string `sep:"none" placeholder:"PATH" help:"Replay only these paths, such as '/api/*'. May be repeated."`
 	Exclude []string `sep:"none" placeholder:"PATH" help:"Leave out these paths, such as '*.css'. May be repeated."`
 
+	ShowKeys bool `help:"Print keys whole. Without it, reports mask all that may be a token or an address."`
+
 	Layout logLayoutFlags `embed:""`
 }
 

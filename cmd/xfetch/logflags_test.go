@@ -18,7 +18,8 @@ func TestReplaySaysWhatItUnderstood(t *testing.T) {
 	for _, command := range []string{"sim", "tune"} {
 		out := oneLine(runLine(t.Context(), strings.NewReader(log), command+" --log -").out)
 		assert.Contains(t, out, "Fields used: time from ts, path from url, duration from took.")
-		assert.Contains(t, out, "Sample keys: /a?page=2&token=… /b /c The median load time is 20 ms.")
+		assert.Contains(t, out, "/a?page=*&token=* /b /c The median load time is 20 ms.")
+		assert.Contains(t, runLine(t.Context(), strings.NewReader(log), command+" --log - --show-keys").out, "/a?page=2&token=0123456789")
 		out = oneLine(runLine(t.Context(), strings.NewReader(log), command+" --log - --duration-field none").out)
 		assert.Contains(t, out, "load times are assumed")
 	}
@@ -39,6 +40,28 @@ func TestFiltersLeaveOutRequests(t *testing.T) {
 	for flags, want := range map[string]string{"--status 20": "--status has", "--exclude /a?b": "without a query", "--include /none": "7 requests were left out"} {
 		assert.Contains(t, runLine(t.Context(), strings.NewReader(log), "sim --log - "+flags).err, want)
 	}
+}
+
+func TestPatternMeansTheSameToTheReplayAndInTheRules(t *testing.T) {
+	log := "time,path\n"
+	for i, path := range []string{"/", "/my%20account/a", "/my account/b", "/%6Dy%20account/c", `/my\x20account/d`, "/x/../my%20account/e"} {
+		log += fmt.Sprintf("170000000%d.5,%s\n", i, path)
+	}
+	tune := func(flag, pattern string) gjson.Result {
+		var out strings.Builder
+		require.Zero(t, run(t.Context(), []string{"tune", "--json", "--seeds=1", "--log=-", flag, pattern}, streams{strings.NewReader(log), &out, &out}), out.String())
+		return gjson.Parse(out.String())
+	}
+	for _, pattern := range []string{"/my%20account/*", "/my account/*", "my account/*"} {
+		// A path that origins read in two ways is bypassed, and no other rule applies to it.
+		for flag, replayed := range map[string]int{"--exclude": 1, "--include": 4} {
+			r := tune(flag, pattern)
+			assert.EqualValues(t, replayed, r.Get("input.requests").Int(), flag+pattern)
+			assert.Contains(t, r.Get("recommendation.proxy_rules").Str, "\tpath /my%20account/*\n")
+			assert.NotContains(t, r.Get("input.notes").Raw, "No request matches")
+		}
+	}
+	assert.Contains(t, tune("--exclude", "/acount/*").Get("input.notes").Raw, "No request matches --exclude /acount/*.")
 }
 
 func TestChartsShowTheLogsClock(t *testing.T) {
@@ -77,8 +100,9 @@ func TestTuneComparesTTLs(t *testing.T) {
 		assert.JSONEq(t, want, tune(flags).Get("[input.ttl_seconds,ttls.#.ttl_seconds]").Raw, flags)
 	}
 	assert.Contains(t, tune("--ttl 2s,30s --max-waited 20%").Get("finding").Raw, "A TTL of 30 s would meet the goal")
-	assert.Regexp(t, `(?s)path /item/2\n\tbypass.*ttl 2s .*stale_while_revalidate 5s`,
+	assert.Regexp(t, `(?s)path /item/2\n\tbypass.*\tdefault_ttl 2s\n.*stale_while_revalidate 5s`,
 		tune("--ttl 2s --max-stale 5s --exclude /item/2").Get("recommendation.proxy_rules").Str)
+	assert.Equal(t, "rule {\n\tttl 2s\n}", tune("--ttl 2s --force-ttl").Get("recommendation.proxy_rules").Str)
 
 	for line, want := range map[string]string{
 		"sim --ttl 1m,5m": "sim takes one --ttl", "tune --ttl 1m,0": "--ttl must be positive", "tune --max-stale=-1s": "--max-stale must be",

@@ -63,6 +63,7 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 	if err != nil {
 		return inFlagTerms(err)
 	}
+	result.ShowKeys = f.Replay.ShowKeys
 	return f.deliver(ctx, std, result, files)
 }
 

@@ -139,14 +139,14 @@ func TestLogFlagsReachTheReader(t *testing.T) {
 	flags := "tune --json --log - --time-field a --method-field b --path-field c --query-field d --host-field e --duration-field f --duration-unit ms"
 	assert.Contains(t, runLine(t.Context(), strings.NewReader(log), flags).err, "--date-order")
 
-	r := runLine(t.Context(), strings.NewReader(log), flags+" --date-order dmy")
+	r := runLine(t.Context(), strings.NewReader(log), flags+" --date-order dmy --show-keys")
 	require.Zero(t, r.status, r.err)
 	assert.JSONEq(t, `[1,"shop.example/x?q=1",0.03]`, gjson.Get(r.out, "[input.other_methods,keys_at_risk.0.key,keys_at_risk.0.load_time_seconds]").Raw)
 }
 
-func TestTuneEndsWithOptionsToPaste(t *testing.T) {
+func TestTuneBeginsWithOptionsToPaste(t *testing.T) {
 	out := mustRunLine(t, "tune --warmup 10s --beta 0.5,1 --max-extra-load 200%"+smallRun)
-	_, err := parser.ParseExpr(out[strings.Index(out, "xfetch.Options["):])
+	_, err := parser.ParseExpr(out[strings.Index(out, "xfetch.Options["):strings.Index(out, "Proxy and Caddy")])
 	assert.NoError(t, err)
 	assert.Regexp(t, `TTL: +10 \* time\.Second,`, out)
 

@@ -17,6 +17,7 @@ type tuneCmd struct {
 	MaxWaited    *share        `placeholder:"PERCENT" help:"Find the cheapest settings with at most this share of reads waiting, such as 0.1%."`
 	MaxExtraLoad *share        `placeholder:"PERCENT" help:"Allow at most this many more origin loads than singleflight (default, without --max-waited: 15%, or what the default settings need)."`
 	MaxStale     time.Duration `placeholder:"D" help:"Also try serving a value for this long past its expiry, while it is reloaded."`
+	ForceTTL     bool          `name:"force-ttl" help:"Print rules whose TTL overrides the origin's lifetimes and its no-cache. Without it, the TTL is for responses that state none."`
 	Seeds        int           `default:"3" placeholder:"N" help:"Runs of each setting, for the confidence intervals (default: ${default})."`
 	Beta         []float64     `placeholder:"B" help:"Try these values of β, in place of the usual range."`
 
@@ -57,5 +58,7 @@ func (c *tuneCmd) simulate(ctx context.Context, name string, w sim.Workload, pro
 	if err != nil {
 		return nil, err
 	}
-	return report.OfSweepOver(name, tuning, report.Paths{Include: c.Replay.Include, Exclude: c.Replay.Exclude}), nil
+	result := report.OfSweepOver(name, tuning, report.Paths{Include: c.Replay.Include, Exclude: c.Replay.Exclude})
+	result.ForceTTL = c.ForceTTL
+	return result, nil
 }

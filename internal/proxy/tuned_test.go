@@ -17,6 +17,6 @@ func TestTheRulesThatTunePrintsAreAccepted(t *testing.T) {
 	require.Len(t, rules, 3)
 	assert.Equal(t, []httpcache.Rule{
 		{Path: "/shop/cart*", Bypass: true},
-		{Path: "/shop/*", TTL: 10 * time.Minute, StaleWhileRevalidate: 90 * time.Second, StaleIfError: time.Hour},
+		{Path: "/shop/*", DefaultTTL: 10 * time.Minute, StaleWhileRevalidate: 90 * time.Second, StaleIfError: time.Hour},
 	}, rules[:2])
 }

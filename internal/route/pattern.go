@@ -84,6 +84,14 @@ func Decode(text string) string {
 
 var escape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
 
+// Pattern decodes a pattern that a user has typed, and gives it the first slash that it may lack.
+func Pattern(typed string) string {
+	if !strings.HasPrefix(typed, "/") && !strings.HasPrefix(typed, "*") {
+		typed = "/" + typed
+	}
+	return Decode(typed)
+}
+
 // Encode spells a decoded pattern as one word that needs no quotes in a rules file or a Caddyfile.
 func Encode(pattern string) string {
 	var word strings.Builder

@@ -148,8 +148,7 @@ func (e *evidence) notes() (notes []string) {
 	}
 	for _, t := range []tally{e.durations[durationNoUnit], e.durations[durationUnreadable]} {
 		if t.count > 0 {
-			notes = append(notes, fmt.Sprintf("Response times that are unreadable or have no unit were left out: %d, the first on line %d (%s).",
-				t.count, t.line, show(t.value)))
+			notes = append(notes, fmt.Sprintf("Response times that are unreadable or have no unit were left out: %d, the first on line %d.", t.count, t.line))
 		}
 	}
 	if 2*e.spareNumbers > e.requests {

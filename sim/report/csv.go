@@ -87,7 +87,7 @@ func (c sweepContent) records() [][]string {
 		}))
 	}
 	for _, k := range c.AtRisk {
-		records = append(records, sweepRecord("keys_at_risk", map[string]string{"key_at_risk": textCell(k.Key)}, map[string]float64{
+		records = append(records, sweepRecord("keys_at_risk", map[string]string{"key_at_risk": textCell(c.keyName(k))}, map[string]float64{
 			"reads_per_second": k.Rate, "load_time_seconds": k.LoadTime.Seconds(), "pileup": k.Pileup,
 		}))
 	}

@@ -86,7 +86,7 @@ func loadTimesSection(w *sim.Workload) section {
 	shares := bins.shares(times)
 	remark := fmt.Sprintf("median %s, p99 %s", briefDuration(times[len(times)/2]), briefDuration(times[len(times)*99/100]))
 	s.Figure = func(width vg.Length) drawing {
-		return onePanel(width, "share of loads", panel{bins.plot(width, "load time", shares, slices.Max(shares), tint(muted)), name, remark})
+		return onePanel(width, "share of loads", panel{bins.plot(width, "load time", shares, slices.Max(shares), tint(grey)), name, remark})
 	}
 	return s
 }

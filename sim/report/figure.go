@@ -70,6 +70,8 @@ func (d drawing) writeSVG(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// The figure brings its own white ground, which a browser must not darken.
+	element = strings.Replace(element, "<svg", `<svg style="color-scheme:only light"`, 1)
 	_, err = fmt.Fprint(w, `<?xml version="1.0" encoding="UTF-8"?>`+"\n", element)
 	return err
 }

@@ -47,7 +47,6 @@ func TestRunFindingFollowsTheResults(t *testing.T) {
 
 func TestSweepFindingFollowsTheResults(t *testing.T) {
 	point := func(p sim.Policy, waited, extra, peak float64) sim.Point {
-		exactly := func(x float64) sim.Estimate { return sim.Estimate{Mean: x, Low: x, High: x} }
 		return sim.Point{Policy: p, Waited: exactly(waited), ExtraLoad: exactly(extra), PeakLoads: exactly(peak)}
 	}
 	finding := func(goal sim.Goal, windowWaited, windowExtra float64) string {
@@ -65,14 +64,16 @@ func TestSweepFindingFollowsTheResults(t *testing.T) {
 	assert.Regexp(t, `^Keep the default, adaptive β=1: .* at most 15% more loads\. With it, 0\.100% of reads wait, against 1\.00% .* \+10\.0%`,
 		finding(sim.Goal{}, 0.002, 0.1))
 	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.1), "a fixed window has more waits: 0.200% against 0.100%, with a peak of 100 against 10")
-	assert.Contains(t, finding(sim.Goal{}, 0.0001, 0.2), "a fixed window ties", "halfway to its run, it has a tenth of the waits")
-	assert.Contains(t, finding(sim.Goal{}, 0.00001, 0.2), "a fixed window has fewer waits")
-	assert.Contains(t, finding(sim.Goal{}, 0.002, 0.05), "For fewer loads than adaptive β=1 (+5.0%), a fixed window has more waits")
+	assert.Contains(t, finding(sim.Goal{}, 0.00063, 0.12), "At the origin load of adaptive β=1, a fixed window ties", "five sixths of the way to its run")
+	assert.Contains(t, finding(sim.Goal{}, 0.0001, 0.12), "a fixed window has fewer waits")
+	for extra, want := range map[float64]string{0.05: "(+5.0%) has more waits", 0.6: "(+60.0%) has more waits"} {
+		assert.Contains(t, finding(sim.Goal{}, 0.002, extra), "No run of a fixed window came near the origin load of adaptive β=1 (+10.0%). The nearest "+want)
+	}
 	assert.Regexp(t, `^No setting .*at most 0\.01% of reads waiting\. The nearest is adaptive β=1\.`, finding(sim.Goal{MaxWaited: new(0.0001)}, 0, 0.3))
 	assert.Regexp(t, `^Use classic β=1.*adaptive β=1 also meets the goal, with 10 loads per 100 ms instead of 80`,
 		finding(sim.Goal{MaxWaited: new(0.005)}, 0, 0.3))
 	assert.Contains(t, finding(sim.Goal{MaxWaited: new(0.02)}, 0, 0.3), "Use no early refresh")
-	assert.Regexp(t, `^Use no early refresh .*: no other setting has clearly fewer waits`, finding(sim.Goal{MaxExtraLoad: new(0.0)}, 0, 0.3))
+	assert.Regexp(t, `^Use no early refresh .*: nothing has clearly fewer waits`, finding(sim.Goal{MaxExtraLoad: new(0.0)}, 0, 0.3))
 }
 
 func TestFindingSaysWhetherALogHasStampedes(t *testing.T) {

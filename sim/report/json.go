@@ -22,9 +22,9 @@ type inputJSON struct {
 	Seed               uint64   `json:"seed"`
 }
 
-func newInputJSON(name, description string, in sim.Input, w *sim.Workload, seed uint64) inputJSON {
+func newInputJSON(name, description string, in sim.Input, w *sim.Workload, seed uint64, o Options) inputJSON {
 	j := inputJSON{
-		Name: name, Requests: in.Requests, Keys: in.Keys, Skipped: in.Skipped, Notes: logNotes(w), Description: description,
+		Name: name, Requests: in.Requests, Keys: in.Keys, Skipped: in.Skipped, Notes: logNotes(w, o), Description: description,
 		Rate: w.Rate, TTL: w.TTL.Seconds(), Duration: w.Duration.Seconds(), Warmup: w.Warmup.Seconds(), Seed: seed,
 	}
 	if log := w.Log; log != nil {
@@ -94,5 +94,5 @@ func (c runContent) object() any {
 		Input      inputJSON    `json:"input"`
 		Finding    []string     `json:"finding"`
 		Strategies []resultJSON `json:"strategies"`
-	}{newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed), c.finding(), results}
+	}{newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed, c.options), c.finding(), results}
 }

@@ -13,15 +13,19 @@ import (
 
 // page is what the HTML template shows.
 type page struct {
-	Title    string
-	Finding  []string // the first sentence is the headline
-	Code     string
-	Workload string
-	Notes    []string
-	Slider   *slider // may be nil
-	Sections []section
-	Terms    []term
+	Title       string
+	Finding     []string  // the first sentence is the headline
+	Recommended *settings // may be nil
+	Workload    string
+	Notes       []string
+	Slider      *slider // may be nil
+	Sections    []section
+	Rules       []section // the recommendation, to paste
+	Terms       []term
 }
+
+// settings are what it takes to run one policy.
+type settings struct{ Options, Gateways string }
 
 type section struct {
 	Title, Text string
@@ -72,8 +76,9 @@ func prose(text string) template.HTML {
 func (s section) Wide() (template.HTML, error)   { return inline(s.Figure(wide)) }
 func (s section) Narrow() (template.HTML, error) { return inline(s.Figure(narrow)) }
 
-// inline may vouch for the SVG because its canvas escapes all text.
+// inline lets the page's style choose the figure's colours. It may vouch for the SVG
+// because its canvas escapes all text.
 func inline(d drawing) (template.HTML, error) {
 	element, err := d.svg()
-	return template.HTML(element), err
+	return template.HTML(themed.Replace(element)), err
 }

@@ -9,10 +9,11 @@ import (
 
 	"github.com/xfetch/xfetch/sim"
 	"github.com/xfetch/xfetch/sim/accesslog"
+	"github.com/xfetch/xfetch/sim/internal/logkey"
 )
 
 // logNotes says how a log was understood, and what was left out or assumed.
-func logNotes(w *sim.Workload) []string {
+func logNotes(w *sim.Workload, o Options) []string {
 	log := w.Log
 	if log == nil {
 		return nil
@@ -23,9 +24,7 @@ func logNotes(w *sim.Workload) []string {
 			notes = append(notes, fields)
 		}
 	}
-	if keys := sampleKeys(log); len(keys) > 0 {
-		notes = append(notes, "Sample keys: "+strings.Join(keys, " "))
-	}
+	notes = append(notes, sampleKeys(log, o))
 	notes = append(notes, loadTimeNotes(w)...)
 	if log.OtherMethods > 0 {
 		notes = append(notes, fmt.Sprintf("Left out %s whose method is not GET or HEAD.", counted(log.OtherMethods, "request")))
@@ -60,27 +59,14 @@ func formatsOf(log *accesslog.Log) string {
 // SampleKeys is how many of a log's first keys a report of a run names.
 const SampleKeys = 3
 
-// sampleKeys shows the first keys. The values in their queries are hidden, since
-// they may be tokens, and these keys are not the busy ones that everybody reads.
-func sampleKeys(log *accesslog.Log) (keys []string) {
-	const longest, longestValue = 72, 8
-	for _, key := range log.Keys[:min(len(log.Keys), SampleKeys)] {
-		if path, query, ok := strings.Cut(key, "?"); ok {
-			pairs := strings.Split(query, "&")
-			for i, pair := range pairs {
-				if name := strings.IndexByte(pair, '=') + 1; len(pair)-name > longestValue {
-					pairs[i] = pair[:name] + "…"
-				}
-			}
-			key = path + "?" + strings.Join(pairs, "&")
-		}
-		if runes := []rune(printable(key)); len(runes) > longest {
-			keys = append(keys, string(runes[:longest-1])+"…")
-		} else if key != "" {
-			keys = append(keys, string(runes))
-		}
+// sampleKeys shows the first keys, so that the reader can check how they were understood.
+func sampleKeys(log *accesslog.Log, o Options) string {
+	const longest = 72
+	title, show := "Sample keys (--show-keys unmasks them): ", logkey.Mask
+	if o.ShowKeys {
+		title, show = "Sample keys: ", printable
 	}
-	return keys
+	return title + strings.Join(each(log.Keys[:min(len(log.Keys), SampleKeys)], func(key string) string { return shorten(show(key), longest) }), " ")
 }
 
 // loadTimesAssumed reports whether a log has no response times at all.

@@ -2,7 +2,7 @@
 // JSON or CSV, as one HTML page that needs no network, or as a figure.
 //
 // The same results always give the same bytes. Keys and file names stay text in
-// every format.
+// every format, and a log's keys are masked unless [Options.ShowKeys] is set.
 package report
 
 import (
@@ -55,7 +55,20 @@ func (f Format) Recognizes(start []byte) bool {
 }
 
 // Report is a simulation or a sweep, ready to be written.
-type Report struct{ content content }
+type Report struct {
+	Options
+	content func(Options) content
+}
+
+// Options change what a [Report] says. The zero value is the safe choice.
+type Options struct {
+	// ShowKeys prints a log's keys whole. Otherwise only their hosts, their routes and
+	// the names in their queries appear, since the rest may be tokens or addresses.
+	ShowKeys bool
+	// ForceTTL has the printed rules override the origin's lifetimes and its no-cache.
+	// Otherwise the TTL is only for responses that state none.
+	ForceTTL bool
+}
 
 // content is what differs between the report of a simulation and of a sweep.
 type content interface {
@@ -67,7 +80,9 @@ type content interface {
 }
 
 // OfRun presents the outcome of [sim.Run]. The name is that of the scenario or the log.
-func OfRun(name string, r *sim.Report) *Report { return &Report{runContent{name, r}} }
+func OfRun(name string, r *sim.Report) *Report {
+	return &Report{content: func(o Options) content { return runContent{name, o, r} }}
+}
 
 // OfSweep presents the outcome of [sim.Sweep]. The name is that of the scenario or the log.
 func OfSweep(name string, t *sim.Tuning) *Report { return OfSweepOver(name, t, Paths{}) }
@@ -75,27 +90,28 @@ func OfSweep(name string, t *sim.Tuning) *Report { return OfSweepOver(name, t, P
 // OfSweepOver is [OfSweep] for a log that was filtered by path. The rules that it gives
 // for the proxy and Caddy follow the filter.
 func OfSweepOver(name string, t *sim.Tuning, paths Paths) *Report {
-	return &Report{sweepContent{name, paths, t}}
+	return &Report{content: func(o Options) content { return sweepContent{name, paths, o, t} }}
 }
 
 // Write writes the report in one format.
 func (r *Report) Write(w io.Writer, format Format) error {
+	content := r.content(r.Options)
 	switch format {
 	case Text:
-		_, err := io.WriteString(w, r.content.text())
+		_, err := io.WriteString(w, content.text())
 		return err
 	case JSON:
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(r.content.object())
+		return encoder.Encode(content.object())
 	case CSV:
-		return writeCSV(w, r.content.records())
+		return writeCSV(w, content.records())
 	case HTML:
-		return r.content.page().write(w)
+		return content.page().write(w)
 	case SVG:
-		return r.content.mainFigure(wide).framed().writeSVG(w)
+		return content.mainFigure(wide).framed().writeSVG(w)
 	case PNG:
-		return r.content.mainFigure(wide).framed().writePNG(w)
+		return content.mainFigure(wide).framed().writePNG(w)
 	}
 	return fmt.Errorf("report: unknown format %q", format)
 }

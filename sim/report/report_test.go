@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"image/png"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -134,6 +132,7 @@ func TestUntrustedTextStaysText(t *testing.T) {
 	w.Log.Notes = []string{markup + escape}
 	tuned := OfSweep(markup+escape, sweep(t, w, 2))
 	for _, r := range []*Report{OfRun(markup+escape, simulate(t, w)), tuned} {
+		r.ShowKeys = true
 		for _, format := range []Format{Text, CSV, HTML, SVG} {
 			requireWellFormed(t, r, format)
 			assert.False(t, strings.ContainsFunc(written(t, r, format), func(c rune) bool {
@@ -215,7 +214,7 @@ func TestTheClockIsTheLogsOwn(t *testing.T) {
 }
 
 func TestCSVHasTheRoutesAndBounds(t *testing.T) {
-	tuned := OfSweep("x", sweep(t, sim.Replay(logOf("/a/1", "/a/2", "=sum:1")), 1))
+	tuned := OfSweep("x", sweep(t, sim.Replay(logOf("/a/1", "/a/2", "sum:1")), 1))
 	records, err := csv.NewReader(strings.NewReader(written(t, tuned, CSV))).ReadAll()
 	require.NoError(t, err)
 	inCSV := func(table, column string) (values []string) {
@@ -226,7 +225,7 @@ func TestCSVHasTheRoutesAndBounds(t *testing.T) {
 		}
 		return values
 	}
-	assert.Equal(t, []string{"/a/*", "'=sum:*"}, inCSV("routes", "route"))
+	assert.Equal(t, []string{"/a/*", "sum:*"}, inCSV("routes", "route"))
 	object := gjson.Parse(written(t, tuned, JSON))
 	for path, column := range map[string]string{
 		"bounds.#.max_entries": "max_entries", "bounds.#.hit_ratio": "hit_ratio", "bounds.#.loads_per_read": "loads_per_read",
@@ -253,20 +252,6 @@ func TestAssumedLoadTimesAreAlwaysCalledSo(t *testing.T) {
 			w.Log.Requests[i].LoadMicros = 0
 		}
 	}
-}
-
-// The tests of the proxy and of Caddy give the same files to their parsers.
-func TestRulesAreThoseThatTheGatewaysAccept(t *testing.T) {
-	c := sweepContent{paths: Paths{Include: []string{"/shop/*", "/a b/{id}"}, Exclude: []string{"/shop/cart*"}}, Tuning: &sim.Tuning{
-		Workload:       sim.Workload{TTL: 10 * time.Minute, StaleIfError: time.Hour},
-		Recommendation: sim.Recommendation{Point: sim.Point{Policy: sim.Policy{Strategy: sim.Adaptive, Beta: 1.5, Stale: 90 * time.Second}}},
-	}}
-	for file, got := range map[string]string{"proxy.rules": c.proxyRules(), "caddy.directive": c.caddyDirective(), "caddy.global": c.caddyGlobal()} {
-		want, err := os.ReadFile(filepath.Join("testdata", file))
-		require.NoError(t, err)
-		assert.Equal(t, string(want), got+"\n")
-	}
-	assert.Equal(t, "--beta 1.5", c.proxyFlags())
 }
 
 func TestWords(t *testing.T) {

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/plot/vg"
@@ -12,7 +13,8 @@ import (
 
 // runContent is the report of a simulation.
 type runContent struct {
-	name string
+	name    string
+	options Options
 	*sim.Report
 }
 
@@ -106,11 +108,11 @@ func (c runContent) text() string {
 		tables = paragraphs(c.table(waitedColumn, p50Column, p99Column, p999Column, staleColumn, errorsColumn).text(), c.originTable().text())
 	}
 	if c.aboutOverload() {
-		tables = paragraphs(c.answersTable().text(), c.originTable().text())
+		tables = paragraphs(c.answersTable().text()+"\n"+wrap(answersMeaning), c.originTable().text())
 	}
 	return paragraphs(
 		wrap(c.description()),
-		wrapEach(logNotes(&c.Workload)),
+		wrapEach(logNotes(&c.Workload, c.options)),
 		tables,
 		wrap(c.assumedWaits()),
 		c.textChart(),
@@ -139,15 +141,28 @@ func (c runContent) mainFigure(width vg.Length) drawing {
 	return heading(width, "Origin loads over time", c.description()).above(loadsFigure(width, &c.Workload, c.featured(), c.featured()))
 }
 
+// causeOfSpikes explains the loads over time, where the workload has a cause for their shape.
+func (c runContent) causeOfSpikes() string {
+	var causes []string
+	w := &c.Workload
+	if w.Burst.To > w.Burst.From {
+		causes = append(causes, "The burst brings new keys, each of which needs a load.")
+	}
+	if w.Preload {
+		causes = append(causes, "Keys that expire together make a spike, which sinks from one cycle to the next if they drift apart.")
+	}
+	return strings.Join(causes, " ")
+}
+
 func (c runContent) page() page {
-	p := page{Title: "Cache simulation: " + printable(c.name), Finding: c.finding(), Workload: c.description(), Notes: logNotes(&c.Workload)}
+	p := page{Title: "Cache simulation: " + printable(c.name), Finding: c.finding(), Workload: c.description(), Notes: logNotes(&c.Workload, c.options)}
 	p.Sections = []section{{
 		Title:  "Origin loads over time",
 		Text:   loadScaleOf(&c.Workload, c.featured()).meaning(),
 		Figure: func(width vg.Length) drawing { return loadsFigure(width, &c.Workload, c.featured(), c.featured()) },
 	}, {
 		Title:  "Every strategy, each on its own scale",
-		Text:   "Keys that expire together make a spike, which sinks from one cycle to the next if they drift apart.",
+		Text:   c.causeOfSpikes(),
 		Figure: func(width vg.Length) drawing { return loadsFigure(width, &c.Workload, c.Results, nil) },
 	}, {
 		Title:  "Waits against origin load",

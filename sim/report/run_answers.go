@@ -75,6 +75,9 @@ func (c runContent) answersFigure(width vg.Length) drawing {
 	return labelled(width, "answered reads per second", func(width vg.Length) drawing { return panels(width, 80, perRow, all) })
 }
 
+const answersMeaning = "A read gives up when its deadline passes. It is shed when the cache's scheduler, which only classic and adaptive have, " +
+	"refuses it to spare the origin."
+
 func (c runContent) answersTable() table {
 	column := func(title string, n func(r *sim.Result) int64) resultColumn {
 		return resultColumn{title, func(r sim.Result) string { return count(n(&r)) }}
@@ -91,7 +94,7 @@ func (c runContent) answersTable() table {
 func (c runContent) answersSection() section {
 	return section{
 		Title:  "Answered reads over time",
-		Text:   "The reads that got a value before their deadline, hits included. Only classic and adaptive have the cache's scheduler.",
+		Text:   "The reads that got a value before their deadline, hits included. " + answersMeaning,
 		Figure: c.answersFigure,
 		Table:  new(c.answersTable()),
 	}

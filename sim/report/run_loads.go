@@ -30,7 +30,8 @@ func loadsFigure(width vg.Length, w *sim.Workload, results, scaleOf []sim.Result
 			p.X.Label.Text = axis.label()
 		}
 		heights := scale.heights(r, barCount)
-		p.Add(shade(axis.timeUnit, w, w.Outage.From, w.Outage.To, "outage"), bars(looks[r.Strategy].color, 0, axis.of(axis.span)/float64(barCount), heights))
+		p.Add(shade(axis.timeUnit, w, w.Outage.From, w.Outage.To, "outage"), shade(axis.timeUnit, w, w.Burst.From, w.Burst.To, "burst"))
+		p.Add(bars(looks[r.Strategy].color, 0, axis.of(axis.span)/float64(barCount), heights))
 		if !scale.quiet {
 			p.Add(cyclePeaks(w, axis.timeUnit, heights))
 		}

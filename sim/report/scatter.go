@@ -1,6 +1,7 @@
 package report
 
 import (
+	"math"
 	"slices"
 
 	"gonum.org/v1/plot"
@@ -68,11 +69,12 @@ func scatter(marks []mark, curves ...[]mark) painter {
 			take(at(m.x, m.y), markRadius-1)
 		}
 		for _, curve := range curves {
-			const samples = 40
 			for i := 1; i < len(curve); i++ {
 				from, to := at(curve[i-1].x, curve[i-1].y), at(curve[i].x, curve[i].y)
-				for step := range samples {
-					take(from.Add(to.Sub(from).Scale(vg.Length(step)/samples)), 0.5)
+				const spacing, mostSamples = 4, 1000 // a curve may go on far beyond the edge
+				length := vg.Length(math.Hypot(float64(to.X-from.X), float64(to.Y-from.Y)))
+				for along := vg.Length(0); along < min(length, spacing*mostSamples); along += spacing {
+					take(from.Add(to.Sub(from).Scale(along/length)), 0.5)
 				}
 			}
 		}

@@ -18,12 +18,22 @@ type slider struct {
 }
 
 type sliderRun struct {
-	Beta, Title, Summary, Options string
-	Figures                       []section
+	Beta, Title, Summary string
+	Settings             settings
+	Figures              []section
 }
 
 // Last is the slider's highest position.
 func (s slider) Last() int { return len(s.Runs) - 1 }
+
+// Stops returns a label for each position, of which at most the given number are not empty.
+func (s slider) Stops(most int) []string {
+	labels, stride := make([]string, len(s.Runs)), (len(s.Runs)+most-1)/most
+	for i := s.Chosen % stride; i < len(labels); i += stride {
+		labels[i] = s.Runs[i].Beta
+	}
+	return labels
+}
 
 // slider covers the values of β that were run like the recommendation. It is nil if there were none.
 func (c sweepContent) slider() *slider {
@@ -44,7 +54,7 @@ func (c sweepContent) slider() *slider {
 		s.Chosen = max(0, slices.IndexFunc(curve, func(p sim.Point) bool { return p.Beta == 1 }))
 	}
 	for i, p := range curve {
-		run := sliderRun{Beta: fmt.Sprintf("%g", p.Beta), Title: p.Label(), Summary: c.outcome(p), Options: c.Options(p)}
+		run := sliderRun{Beta: fmt.Sprintf("%g", p.Beta), Title: p.Label(), Summary: c.outcome(p), Settings: c.settingsOf(p)}
 		if c.isRecommended(p) {
 			run.Title += " (recommended)"
 		}

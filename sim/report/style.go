@@ -1,8 +1,10 @@
 package report
 
 import (
+	"fmt"
 	"image/color"
 	"math"
+	"strings"
 
 	xfont "golang.org/x/image/font"
 	"gonum.org/v1/plot"
@@ -20,7 +22,21 @@ var (
 	ink   = rgb(0x1b1f24)
 	muted = rgb(0x57606a)
 	faint = rgb(0xe4e7eb)
+	grey  = rgb(0x777777)
+	wine  = rgb(0x882255)
+	blue  = rgb(0x0072b2)
 )
+
+// themed replaces the colours that would vanish on a dark ground with the page's variables.
+var themed = func() *strings.Replacer {
+	var pairs []string
+	for name, c := range map[string]color.RGBA{"ink": ink, "muted": muted, "faint": faint, "wine": wine, "blue": blue} {
+		for _, property := range []string{"fill", "stroke"} {
+			pairs = append(pairs, fmt.Sprintf("%s:#%02X%02X%02X", property, c.R, c.G, c.B), fmt.Sprintf("%s:var(--%s)", property, name))
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}()
 
 // look tells a strategy apart by shape as well as by colour. The colours are
 // Okabe and Ito's, which colour-blind readers can tell apart.
@@ -32,12 +48,12 @@ type look struct {
 var looks = map[sim.Strategy]look{
 	sim.Naive:        {rgb(0xd55e00), draw.CrossGlyph{}},
 	sim.Singleflight: {rgb(0xe69f00), draw.BoxGlyph{}},
-	sim.Jitter:       {rgb(0x777777), draw.PlusGlyph{}},
+	sim.Jitter:       {grey, draw.PlusGlyph{}},
 	sim.SWR:          {rgb(0xcc79a7), draw.SquareGlyph{}},
-	sim.RefreshAhead: {rgb(0x000000), draw.TriangleGlyph{}},
-	sim.KeepWarm:     {rgb(0x882255), draw.RingGlyph{}},
+	sim.RefreshAhead: {ink, draw.TriangleGlyph{}},
+	sim.KeepWarm:     {wine, draw.RingGlyph{}},
 	sim.XFetchPaper:  {rgb(0x56b4e9), draw.RingGlyph{}},
-	sim.Classic:      {rgb(0x0072b2), draw.PyramidGlyph{}},
+	sim.Classic:      {blue, draw.PyramidGlyph{}},
 	sim.Adaptive:     {rgb(0x009e73), draw.CircleGlyph{}},
 }
 
@@ -45,7 +61,7 @@ func (l look) glyph() draw.GlyphStyle {
 	return draw.GlyphStyle{Color: l.color, Shape: l.shape, Radius: 4}
 }
 
-func rgb(hex uint32) color.Color {
+func rgb(hex uint32) color.RGBA {
 	return color.RGBA{R: uint8(hex >> 16), G: uint8(hex >> 8), B: uint8(hex), A: math.MaxUint8}
 }
 
@@ -64,11 +80,11 @@ func bold(size vg.Length) text.Style {
 	return style
 }
 
-// tint lightens a colour, for a fill that a line must show against.
+// tint lets the ground show through a colour, for a fill that a line must show against.
 func tint(c color.Color) color.Color {
-	r, g, b, _ := c.RGBA()
-	mix := func(v uint32) uint16 { return uint16((3*v + 2*math.MaxUint16) / 5) }
-	return color.RGBA64{R: mix(r), G: mix(g), B: mix(b), A: math.MaxUint16}
+	tinted := color.NRGBAModel.Convert(c).(color.NRGBA)
+	tinted.A = math.MaxUint8 * 3 / 5
+	return tinted
 }
 
 func newPlot(xLabel, yLabel string) *plot.Plot {

@@ -11,8 +11,9 @@ import (
 
 // sweepContent is the report of a sweep.
 type sweepContent struct {
-	name  string
-	paths Paths
+	name    string
+	paths   Paths
+	options Options
 	*sim.Tuning
 }
 
@@ -31,23 +32,29 @@ func (c sweepContent) isRecommended(p sim.Point) bool {
 	return p.Policy == c.Recommendation.Point.Policy
 }
 
+// text begins with the verdict and the settings, which take at most 15 lines.
 func (c sweepContent) text() string {
-	const nameLength = 40 // leaves room for the figures
-	parts := []string{wrap(c.description()), wrapEach(logNotes(&c.Workload))}
-	for _, s := range slices.Concat([]section{c.settingsSection("The cache's settings", c.Offered())}, c.tableSections(nameLength)) {
+	rec := c.Recommendation
+	parts := []string{
+		wrap(c.advice()...), rec.Options + "\n" + wrap(c.gatewaySummary(rec.Point)),
+		wrapEach(c.remarks()), wrapEach(append([]string{c.description()}, logNotes(&c.Workload, c.options)...)),
+	}
+	for _, s := range informative(append([]section{c.settingsSection("The cache's settings", c.Offered())}, c.tableSections()...)) {
 		parts = append(parts, s.Title+"\n"+s.Table.pointed().text()+"\n"+wrap(s.Text))
 	}
-	parts = append(parts, wrapEach(c.finding()))
 	for _, s := range c.snippets() {
 		parts = append(parts, wrap(s.Title+":")+"\n"+s.Code)
 	}
 	return paragraphs(parts...) + "\n"
 }
 
-// tableSections returns the tables that have rows, with names cut to a length.
-func (c sweepContent) tableSections(nameLength int) []section {
-	all := []section{c.matchesSection(), c.ttlsSection(), c.boundsSection(), c.routesSection(nameLength), c.atRiskSection(nameLength)}
-	return slices.DeleteFunc(all, func(s section) bool { return s.Table == nil || len(s.Table.Rows) == 0 })
+func (c sweepContent) tableSections() []section {
+	return []section{c.matchesSection(), c.ttlsSection(), c.boundsSection(), c.routesSection(), c.atRiskSection()}
+}
+
+// informative leaves out the sections whose tables say nothing.
+func informative(all []section) []section {
+	return slices.DeleteFunc(all, func(s section) bool { return s.Table == nil })
 }
 
 func (c sweepContent) mainFigure(width vg.Length) drawing {
@@ -55,22 +62,24 @@ func (c sweepContent) mainFigure(width vg.Length) drawing {
 }
 
 func (c sweepContent) page() page {
-	const nameLength = 120
-	snippets := c.snippets()
 	p := page{
-		Title: "Cache tuning: " + printable(c.name), Finding: c.finding(), Code: c.Recommendation.Options,
-		Workload: c.description(), Notes: logNotes(&c.Workload), Slider: c.slider(),
+		Title: "Cache tuning: " + printable(c.name), Finding: c.finding(), Recommended: new(c.settingsOf(c.Recommendation.Point)),
+		Workload: c.description(), Notes: logNotes(&c.Workload, c.options), Slider: c.slider(), Rules: c.snippets(),
 		Sections: slices.Concat(
 			[]section{{Title: "Waits against origin load", Text: c.figureMeaning(), Figure: c.tradeOffFigure}},
-			c.tableSections(nameLength),
-			[]section{loadTimesSection(&c.Workload), c.settingsSection("Every setting", c.points())},
-			snippets[:len(snippets)-1],
+			informative(c.tableSections()),
+			[]section{loadTimesSection(&c.Workload)},
+			informative([]section{c.settingsSection("Every setting", c.points())}),
 		),
 	}
 	for _, s := range c.strategies() {
 		p.Terms = append(p.Terms, term{string(s), meanings[s]})
 	}
 	return p
+}
+
+func (c sweepContent) settingsOf(p sim.Point) settings {
+	return settings{Options: c.Options(p), Gateways: c.gatewaySummary(p)}
 }
 
 func (c sweepContent) strategies() (all []sim.Strategy) {

@@ -28,13 +28,38 @@ func (c sweepContent) loadRange() (from, to float64) {
 	return from, to + 0.05*(to-from)
 }
 
+// visibleGoal returns the limits of the goal that lie among the points. One beyond them would squeeze them together.
+func (c sweepContent) visibleGoal() (visible sim.Goal) {
+	goal := c.Recommendation.Goal
+	if _, to := c.loadRange(); goal.MaxExtraLoad != nil && *goal.MaxExtraLoad <= to {
+		visible.MaxExtraLoad = goal.MaxExtraLoad
+	}
+	if goal.MaxWaited != nil && *goal.MaxWaited < slices.Max(c.visibleWaits()) {
+		visible.MaxWaited = goal.MaxWaited
+	}
+	return visible
+}
+
+func (c sweepContent) visibleWaits() (waits []float64) {
+	_, to := c.loadRange()
+	for _, p := range c.points() {
+		if p.ExtraLoad.Mean <= to {
+			waits = append(waits, p.Waited.Mean)
+		}
+	}
+	return waits
+}
+
 func (c sweepContent) figureMeaning() string {
-	text := "Lower and further left is better. The ring is the recommendation, and dashed lines are the goal."
+	text := "Lower and further left is better. The large orange ring is the recommendation."
+	if c.visibleGoal() != (sim.Goal{}) {
+		text += " A dashed line is a limit of the goal."
+	}
 	if slices.ContainsFunc(c.Points, func(p sim.Point) bool { return p.Stale > 0 }) {
 		text += " The lower curve of adaptive also serves stale values."
 	}
-	if c.Seeds > 1 {
-		text += " Whiskers are 95% confidence intervals."
+	if slices.ContainsFunc(c.Points, func(p sim.Point) bool { return margin(p.Waited)+margin(p.ExtraLoad) > 0 }) {
+		text += " Whiskers, where they reach past a mark, are 95% confidence intervals."
 	}
 	if _, to := c.loadRange(); slices.ContainsFunc(c.Points, func(p sim.Point) bool { return p.ExtraLoad.Mean > to }) {
 		text += " The costliest settings lie off to the right."
@@ -46,17 +71,14 @@ func (c sweepContent) figureMeaning() string {
 func (c sweepContent) tradeOffFigure(width vg.Length) drawing {
 	best := c.Recommendation.Point
 	marks := []mark{settingMark(best)} // first, so that it is sure of a label
-	var waits []float64
+	waits := c.visibleWaits()
 	from, to := c.loadRange()
 	for _, p := range c.points() {
-		if p.ExtraLoad.Mean <= to {
-			waits = append(waits, p.Waited.Mean)
-		}
 		if !c.isRecommended(p) {
 			marks = append(marks, settingMark(p))
 		}
 	}
-	if limit := c.Recommendation.Goal.MaxWaited; limit != nil && *limit < slices.Max(waits) {
+	if limit := c.visibleGoal().MaxWaited; limit != nil {
 		waits = append(waits, *limit)
 	}
 	p := newPlot("origin loads over singleflight's", "reads that waited")
@@ -102,16 +124,14 @@ func settingMark(p sim.Point) mark {
 }
 
 func (c sweepContent) paintGoal(canvas draw.Canvas, at func(x, y float64) vg.Point) {
-	goal, dashed := c.Recommendation.Goal, draw.LineStyle{Color: muted, Width: 0.75, Dashes: []vg.Length{4, 3}}
+	goal, dashed := c.visibleGoal(), draw.LineStyle{Color: muted, Width: 0.75, Dashes: []vg.Length{4, 3}}
 	if goal.MaxWaited != nil {
-		if y := at(0, *goal.MaxWaited).Y; canvas.ContainsY(y) {
-			canvas.StrokeLine2(dashed, canvas.Min.X, y, canvas.Max.X, y)
-		}
+		y := at(0, *goal.MaxWaited).Y
+		canvas.StrokeLine2(dashed, canvas.Min.X, y, canvas.Max.X, y)
 	}
 	if goal.MaxExtraLoad != nil {
-		if x := at(*goal.MaxExtraLoad, 0).X; canvas.ContainsX(x) {
-			canvas.StrokeLine2(dashed, x, canvas.Min.Y, x, canvas.Max.Y)
-		}
+		x := at(*goal.MaxExtraLoad, 0).X
+		canvas.StrokeLine2(dashed, x, canvas.Min.Y, x, canvas.Max.Y)
 	}
 }
 

@@ -13,12 +13,23 @@ import (
 const notablePeak = 2
 
 // finding states the recommendation in sentences, the main one first.
-func (c sweepContent) finding() []string {
+func (c sweepContent) finding() []string { return append(c.advice(), c.remarks()...) }
+
+// advice is the verdict, and what it brings.
+func (c sweepContent) advice() []string {
 	rec := c.Recommendation
 	if rec.TooShort {
 		return append(caveats(&c.Workload), fmt.Sprintf("Keep the default, %s, until a run of several TTLs says otherwise.", rec.Point.Label()))
 	}
-	sentences := []string{c.verdict(), c.outcome(rec.Point)}
+	return []string{c.verdict(), c.outcome(rec.Point)}
+}
+
+// remarks are the rest of the finding.
+func (c sweepContent) remarks() []string {
+	rec, sentences := c.Recommendation, c.gatewayCaveats()
+	if rec.TooShort {
+		return sentences
+	}
 	if rec.Met && !rec.Sure && c.Seeds > 1 && rec.Point.Policy != sim.DefaultPolicy() {
 		sentences = append(sentences, "Its confidence interval reaches past the goal; more --seeds would narrow it.")
 	}
@@ -51,11 +62,11 @@ func (c sweepContent) verdict() string {
 	case best.Policy == sim.DefaultPolicy():
 		return fmt.Sprintf("Keep the default, %s: no other setting clearly pays, with %s.", name, limits(rec.Goal))
 	case rec.Goal.MaxWaited != nil:
-		return fmt.Sprintf("Use %s: it meets the goal of %s, and no other setting that does is clearly cheaper.", name, limits(rec.Goal))
+		return fmt.Sprintf("Use %s: nothing is clearly cheaper, with %s.", name, limits(rec.Goal))
 	case hasUsual && rec.Goal.MetBy(usual) && best.Stale == 0 && best.ExtraLoad.Mean < usual.ExtraLoad.Mean:
 		return fmt.Sprintf("Use %s: the default would change origin loads by %s, for about as many waits.", name, estimatedChange(usual.ExtraLoad))
 	}
-	return fmt.Sprintf("Use %s: no other setting has clearly fewer waits, with %s.", name, limits(rec.Goal))
+	return fmt.Sprintf("Use %s: nothing has clearly fewer waits, with %s.", name, limits(rec.Goal))
 }
 
 // outcome says what a setting does.
@@ -102,8 +113,13 @@ func (c sweepContent) longerTTL() []string {
 		return []string{fmt.Sprintf("A TTL of %s would meet the goal: %s of reads then wait.", duration(longer[i].TTL), estimatedShare(longer[i].Recommended.Waited))}
 	}
 	last := longer[len(longer)-1]
-	text := fmt.Sprintf("With a TTL of %s, %s of reads wait, and the origin gets %s loads per 100 reads instead of %s.", duration(last.TTL),
-		estimatedShare(last.Recommended.Waited), perHundred(last.Recommended.LoadShare.Mean), perHundred(rec.Point.LoadShare.Mean))
+	waits, loads := estimatedShare(last.Recommended.Waited), perHundred(last.Recommended.LoadShare.Mean)
+	text := fmt.Sprintf("With a TTL of %s, %s of reads wait, and the origin gets as many loads.", duration(last.TTL), waits)
+	if now := perHundred(rec.Point.LoadShare.Mean); now != loads {
+		text = fmt.Sprintf("With a TTL of %s, %s of reads wait, and the origin gets %s loads per 100 reads instead of %s.", duration(last.TTL), waits, loads, now)
+	} else if waits == estimatedShare(rec.Point.Waited) {
+		return []string{fmt.Sprintf("A TTL of %s does no better.", duration(last.TTL))}
+	}
 	fewest := slices.MinFunc(c.Offered(), func(a, b sim.Point) int { return cmp.Compare(a.Waited.Mean, b.Waited.Mean) })
 	if rec.Point.Waited.Mean-last.Recommended.Waited.Mean > c.Baseline.Waited.Mean-fewest.Waited.Mean {
 		text = "The TTL matters more than any of these settings. " + text
@@ -159,7 +175,7 @@ func (c sweepContent) flatterPeak() []string {
 		flattest.Label(), rounded(flattest.PeakLoads.Mean, 2), rounded(best.PeakLoads.Mean, 2))}
 }
 
-// againstRivals compares the cache with fixed windows and timers, at equal origin load.
+// againstRivals compares the cache with fixed windows and timers, at equal origin load where that was reached.
 func (c sweepContent) againstRivals() (sentences []string) {
 	const leastDifference = 0.01
 	names := map[sim.Strategy]string{sim.RefreshAhead: "a fixed window", sim.KeepWarm: "a keep-warm timer"}
@@ -167,7 +183,8 @@ func (c sweepContent) againstRivals() (sentences []string) {
 		ours, theirs, name := m.Ours.Waited, matchedWaits(m), names[m.Nearest.Strategy]
 		text := fmt.Sprintf("At the origin load of %s, %s ", m.Ours.Label(), name)
 		if !m.Reached {
-			text = fmt.Sprintf("For fewer loads than %s (%s), %s ", m.Ours.Label(), estimatedChange(m.Nearest.ExtraLoad), name)
+			text = fmt.Sprintf("No run of %s came near the origin load of %s (%s). The nearest (%s) ",
+				name, m.Ours.Label(), estimatedChange(m.Ours.ExtraLoad), estimatedChange(m.Nearest.ExtraLoad))
 		}
 		switch chance := max(math.Hypot(margin(ours), margin(theirs)), leastDifference*ours.Mean); {
 		case theirs.Mean > ours.Mean+chance:

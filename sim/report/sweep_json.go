@@ -107,7 +107,7 @@ func (c sweepContent) object() any {
 		Routes         []routeJSON        `json:"routes"`
 		AtRisk         []keyJSON          `json:"keys_at_risk"`
 	}{
-		newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed), c.Seeds,
+		newInputJSON(c.name, c.description(), c.Input, &c.Workload, c.Seed, c.options), c.Seeds,
 		goalJSON{rec.Goal.MaxWaited, rec.Goal.MaxExtraLoad}, c.finding(),
 		recommendationJSON{
 			newPointJSON(rec.Point), rec.Met, rec.Sure, rec.TooShort, rec.Options,
@@ -124,6 +124,6 @@ func (c sweepContent) object() any {
 		each(c.Routes, func(r sim.Route) routeJSON {
 			return routeJSON{printable(r.Pattern), r.Reads, r.Keys, routeResultJSON(r.Baseline), routeResultJSON(r.Recommended)}
 		}),
-		each(c.AtRisk, func(k sim.KeyRisk) keyJSON { return keyJSON{printable(k.Key), k.Rate, k.LoadTime.Seconds(), k.Pileup} }),
+		each(c.AtRisk, func(k sim.KeyRisk) keyJSON { return keyJSON{c.keyName(k), k.Rate, k.LoadTime.Seconds(), k.Pileup} }),
 	}
 }

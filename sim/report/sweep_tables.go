@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/xfetch/xfetch/sim"
+	"github.com/xfetch/xfetch/sim/internal/logkey"
 )
 
 const plusMinus = "±"
@@ -35,27 +36,27 @@ func (c sweepContent) settingsSection(title string, points []sim.Point) section 
 	if c.Seeds == 1 {
 		text = "Extra loads are over singleflight's. One seed gives no confidence interval."
 	}
-	return section{Title: title, Text: text, Table: new(tabulate(points, c.isRecommended, columns...))}
+	return section{Title: title, Text: text, Table: comparison(points, c.isRecommended, columns...)}
 }
 
 func (c sweepContent) matchesSection() section {
-	if len(c.Matches) == 0 {
+	reached := slices.DeleteFunc(slices.Clone(c.Matches), func(m sim.Match) bool { return !m.Reached })
+	if len(reached) == 0 {
 		return section{}
 	}
-	ours := c.Matches[0].Ours
-	t := table{Head: []string{"nearest run", "extra\nloads", "reads\nwaited", "at equal\nload", "peak per\n100 ms"}}
-	add := func(p sim.Point, atEqualLoad string) {
-		t.Rows = append(t.Rows, row{Cells: []string{p.Label(), estimatedChange(p.ExtraLoad), estimatedShare(p.Waited), atEqualLoad, rounded(p.PeakLoads.Mean, 1)}})
-	}
-	add(ours, estimatedShare(ours.Waited))
-	for _, m := range c.Matches {
-		add(m.Nearest, ifTrue(m.Reached, estimatedShare(matchedWaits(m))))
-	}
+	ours := sim.Match{Nearest: reached[0].Ours, Waited: reached[0].Ours.Waited.Mean}
 	text := "The cache has no fixed windows or timers. Their waits at its origin load are interpolated between their two nearest runs."
-	if curve := c.Curve(sim.KeepWarm); len(curve) > 0 {
-		text += fmt.Sprintf(" Keep-warm refreshes %s of a TTL before expiry, until a key has been idle for the time in its name.", percent(curve[0].Window))
+	if last := reached[len(reached)-1].Nearest; last.Strategy == sim.KeepWarm {
+		text += fmt.Sprintf(" Keep-warm refreshes %s of a TTL before expiry, until a key has been idle for the time in its name.", percent(last.Window))
 	}
-	return section{Title: "Other ways of refreshing early, at equal origin load", Text: text, Table: &t}
+	type matchColumn = column[sim.Match]
+	return section{Title: "Other ways of refreshing early, at equal origin load", Text: text, Table: comparison(append([]sim.Match{ours}, reached...), nil,
+		matchColumn{"nearest run", func(m sim.Match) string { return m.Nearest.Label() }},
+		matchColumn{"extra\nloads", func(m sim.Match) string { return estimatedChange(m.Nearest.ExtraLoad) }},
+		matchColumn{"reads\nwaited", func(m sim.Match) string { return estimatedShare(m.Nearest.Waited) }},
+		matchColumn{"at equal\nload", func(m sim.Match) string { return estimatedShare(matchedWaits(m)) }},
+		matchColumn{"peak per\n100 ms", func(m sim.Match) string { return rounded(m.Nearest.PeakLoads.Mean, 1) }},
+	)}
 }
 
 // matchedWaits gives a rival's waits at equal load the interval of its nearest run.
@@ -69,12 +70,12 @@ func (c sweepContent) ttlsSection() section {
 	if c.Workload.Log != nil {
 		text += fmt.Sprintf(" Whatever the TTL, %s of reads are the first of their key, and wait.", percent(coldShare(&c.Workload, sim.MaxDuration)))
 	}
-	return section{Title: "TTLs", Text: text, Table: new(tabulate(c.TTLs, func(p sim.TTLPoint) bool { return p.TTL == c.Workload.TTL },
+	return section{Title: "TTLs", Text: text, Table: comparison(c.TTLs, func(p sim.TTLPoint) bool { return p.TTL == c.Workload.TTL },
 		ttlColumn{"TTL", func(p sim.TTLPoint) string { return duration(p.TTL) }},
 		ttlColumn{"waited,\nsingleflight", func(p sim.TTLPoint) string { return estimatedShare(p.Baseline.Waited) }},
 		ttlColumn{"waited,\ntuned", func(p sim.TTLPoint) string { return estimatedShare(p.Recommended.Waited) }},
 		ttlColumn{"loads per\n100 reads", func(p sim.TTLPoint) string { return perHundred(p.Recommended.LoadShare.Mean) }},
-	))}
+	)}
 }
 
 func perHundred(share float64) string { return rounded(100*share, 2) }
@@ -85,11 +86,11 @@ func (c sweepContent) boundsSection() section {
 	return section{
 		Title: "Hit ratio against MaxEntries",
 		Text:  fmt.Sprintf("For each instance, with %s, on one seed. A hit is a read that did not wait.", c.Recommendation.Point.Label()),
-		Table: new(tabulate(c.Sizing.Bounds, func(b sim.Bound) bool { return b.MaxEntries == chosen },
+		Table: comparison(c.Sizing.Bounds, func(b sim.Bound) bool { return b.MaxEntries == chosen },
 			boundColumn{"MaxEntries", func(b sim.Bound) string { return count(b.MaxEntries) }},
 			boundColumn{"hit ratio", func(b sim.Bound) string { return hitRatio(b.HitRatio) }},
 			boundColumn{"loads per\n100 reads", func(b sim.Bound) string { return perHundred(b.LoadShare) }},
-		)),
+		),
 	}
 }
 
@@ -99,33 +100,50 @@ func hitRatio(share float64) string {
 	return fixedPercent(share, supportedDecimals(sim.Estimate{Mean: misses, Low: misses, High: 2 * misses}))
 }
 
-func (c sweepContent) routesSection(nameLength int) section {
+func (c sweepContent) routesSection() section {
 	type routeColumn = column[sim.Route]
 	return section{
 		Title: "Routes", LongNames: true,
-		Text: "Paths are grouped by their first directories. To tune one route by itself, give it to --include.",
-		Table: new(tabulate(c.Routes, nil,
-			routeColumn{"route", func(r sim.Route) string { return shorten(printable(r.Pattern), nameLength*2/3) }},
+		Text: "A route is a path without its IDs. To tune one by itself, give it to --include.",
+		Table: comparison(c.Routes, nil,
+			routeColumn{"route", func(r sim.Route) string { return printable(r.Pattern) }},
 			routeColumn{"reads", func(r sim.Route) string { return count(r.Reads) }},
 			routeColumn{"keys", func(r sim.Route) string { return count(r.Keys) }},
 			routeColumn{"waited,\nsingleflight", func(r sim.Route) string { return percent(r.Baseline.Waited) }},
 			routeColumn{"waited,\ntuned", func(r sim.Route) string { return percent(r.Recommended.Waited) }},
 			routeColumn{"loads per\n100 reads", func(r sim.Route) string { return perHundred(r.Recommended.LoadShare) }},
-		)),
+		),
 	}
 }
 
-func (c sweepContent) atRiskSection(nameLength int) section {
+// keyName tells keys apart by their numbers, where their masks may be the same.
+func (c sweepContent) keyName(k sim.KeyRisk) string {
+	if c.options.ShowKeys || c.Workload.Log == nil {
+		return printable(k.Key)
+	}
+	return fmt.Sprintf("%s #%d", logkey.Mask(k.Key), k.Number)
+}
+
+// atRiskSection lists the keys for which a load usually has another reader. Made-up keys
+// that differ only in their rates would only restate the flags.
+func (c sweepContent) atRiskSection() section {
+	keys := slices.DeleteFunc(slices.Clone(c.AtRisk), func(k sim.KeyRisk) bool { return k.Pileup < 1 })
+	if len(keys) == 0 || c.Workload.Log == nil && c.Workload.KeySigma == 0 {
+		return section{}
+	}
 	type keyColumn = column[sim.KeyRisk]
 	loadTime := "mean\nload time"
 	if loadTimesAssumed(&c.Workload) {
 		loadTime = "assumed mean\nload time"
 	}
+	text := "Pile-up is read rate times load time: the reads that arrive during one load."
+	if c.Workload.Log != nil && !c.options.ShowKeys {
+		text += " Keys are masked and numbered; --show-keys prints them whole."
+	}
 	return section{
-		Title: "Keys most at risk", LongNames: true,
-		Text: "Pile-up is read rate times load time: the reads that arrive during one load.",
-		Table: new(tabulate(c.AtRisk, nil,
-			keyColumn{"key", func(k sim.KeyRisk) string { return shorten(printable(k.Key), nameLength) }},
+		Title: "Keys most at risk", Text: text, LongNames: true,
+		Table: new(tabulate(keys, nil,
+			keyColumn{"key", c.keyName},
 			keyColumn{"reads/s", func(k sim.KeyRisk) string { return rounded(k.Rate, 2) }},
 			keyColumn{loadTime, func(k sim.KeyRisk) string { return briefDuration(k.LoadTime) }},
 			keyColumn{"pile-up", func(k sim.KeyRisk) string { return rounded(k.Pileup, 2) }},

@@ -43,6 +43,15 @@ func tabulate[T any](items []T, marked func(T) bool, columns ...column[T]) table
 	return t
 }
 
+// comparison is tabulate for things that are compared. It returns nil if their figures do not differ.
+func comparison[T any](items []T, marked func(T) bool, columns ...column[T]) *table {
+	t := tabulate(items, marked, columns...)
+	if !slices.ContainsFunc(t.Rows, func(r row) bool { return !slices.Equal(r.Cells[1:], t.Rows[0].Cells[1:]) }) {
+		return nil
+	}
+	return &t
+}
+
 // pointed returns the table with a pointer before its marked row, for plain text.
 func (t table) pointed() table {
 	if !slices.ContainsFunc(t.Rows, func(r row) bool { return r.Marked }) {
@@ -107,7 +116,7 @@ func (t table) ForPhone() []table { return t.split(42, 13) }
 // second block, under the first.
 func (t table) text() string {
 	var blocks []string
-	for _, part := range t.split(columns, columns) {
+	for _, part := range t.withNamesWrapped().split(columns, columns) {
 		lines := [][]string{nil, nil}
 		for _, head := range part.Head {
 			upper, lower, split := strings.Cut(head, "\n")
@@ -131,6 +140,26 @@ func (t table) text() string {
 		blocks = append(blocks, strings.Join(slices.DeleteFunc(block, isEmpty), "\n"))
 	}
 	return paragraphs(blocks...)
+}
+
+// withNamesWrapped goes on with a long name in further rows. To cut it could hide where it differs from the next.
+func (t table) withNamesWrapped() table {
+	const leastWidth = 28
+	width := columns
+	for _, figures := range t.widths()[1:] {
+		width -= columnGap + figures
+	}
+	wrapped := table{Head: t.Head}
+	for _, r := range t.Rows {
+		name, cells, indent := []rune(r.Cells[0]), slices.Clone(r.Cells), []rune("  ")
+		for n := max(width, leastWidth); len(name) > n; name, cells = slices.Concat(indent, name[n:]), make([]string, len(cells)) {
+			cells[0] = string(name[:n])
+			wrapped.Rows = append(wrapped.Rows, row{Cells: cells})
+		}
+		cells[0] = string(name)
+		wrapped.Rows = append(wrapped.Rows, row{Cells: cells})
+	}
+	return wrapped
 }
 
 // wrapEach starts each sentence on a line of its own.
