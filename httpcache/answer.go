@@ -126,7 +126,10 @@ func (a *answer) cacheStatus() string {
 	case OutcomeCollapsed:
 		return status + "; collapsed"
 	}
-	return status + "; detail=" + a.Reason.String()
+	if status += "; detail=" + a.Reason.String(); a.Credential != "" {
+		status += `; credential="` + a.Credential + `"`
+	}
+	return status
 }
 
 // size returns the length of the response's body, or -1 if that is not yet known.

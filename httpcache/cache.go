@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/xfetch/xfetch/httpcache/internal/graphql"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -25,11 +26,14 @@ type Cache struct {
 	engine  *xfetch.Cache[string, *response]
 	lookups sync.Pool
 
-	rooms    rooms
-	memory   budget
-	marks    marks
-	counts   counts
-	recovery singleflight.Group // see call.run
+	rooms        rooms
+	memory       budget
+	marks        marks
+	counts       counts
+	recovery     singleflight.Group // see call.run
+	shares       shares
+	documents    graphql.Documents
+	contentBytes atomic.Int64 // see contentBudget
 	// unprefixed is set when an entry arrives that has no prefix tags: see Purge.
 	unprefixed atomic.Bool
 }
@@ -56,7 +60,7 @@ func New(options Options) (*Cache, error) {
 		MaxConcurrentLoads:   options.MaxConcurrentLoads,
 		DisableAdaptiveLimit: options.DisableAdaptiveLimit,
 		Remote:               options.Remote,
-		Codec:                codec{unprefixed: &c.unprefixed},
+		Codec:                codec{cache: c},
 		Clock:                options.Clock,
 		Logger:               options.Logger,
 	})

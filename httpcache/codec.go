@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -35,23 +34,26 @@ type record struct {
 	Credentialed         bool                `msgpack:"credentialed,omitempty"`
 	TagBytes             int                 `msgpack:"tag_bytes,omitempty"`
 
-	// The first release neither writes nor reads these.
+	// Earlier releases left some of these out: see Cache.upgrade.
 	LoadTime time.Duration `msgpack:"load_time,omitempty"`
 	Prefixed bool          `msgpack:"prefixed,omitempty"`
+	Basis    *basis        `msgpack:"basis,omitempty"`
 }
 
 // codec's name is in the fingerprint of what is stored. Changing it orphans every snapshot.
 type codec struct {
 	stored.Lossless
-	unprefixed *atomic.Bool
+	cache *Cache
 }
 
-func (codec) Marshal(s *response) ([]byte, error) {
+func (c codec) Marshal(s *response) ([]byte, error) {
+	options := &c.cache.options
 	r := record{
 		Version: recordVersion, Status: s.status, Header: s.header(), Body: s.body,
 		Lifetime: s.reuse.Lifetime, StaleWhileRevalidate: s.reuse.StaleWhileRevalidate, StaleIfError: s.reuse.StaleIfError,
 		Age: s.age, Loaded: s.loaded, Public: s.reuse.Public, Credentialed: s.credentialed, TagBytes: s.tagBytes,
 		LoadTime: s.loadTime, Prefixed: !s.unprefixed,
+		Basis: &basis{OneUser: s.oneUser, Ruled: s.ruled, CredentialHeaders: options.CredentialHeaders, UserKey: options.UserKey != nil},
 	}
 	if s.index != nil {
 		r.Vary, r.Generation = s.index.Fields, s.index.Generation
@@ -67,20 +69,22 @@ func (c codec) Unmarshal(data []byte) (*response, error) {
 	if r.Version != recordVersion {
 		return nil, fmt.Errorf("httpcache: a stored response has version %d, and this release reads %d", r.Version, recordVersion)
 	}
+	c.cache.upgrade(&r)
 	s := &response{
-		status: r.Status, body: r.Body, age: r.Age, loaded: r.Loaded, credentialed: r.Credentialed, tagBytes: max(r.TagBytes, 0),
-		loadTime: r.LoadTime, unprefixed: !r.Prefixed,
-	}
-	s.reuse = rfc.Terms{Lifetime: r.Lifetime, StaleWhileRevalidate: r.StaleWhileRevalidate, StaleIfError: r.StaleIfError, Public: r.Public}
-	if s.unprefixed {
-		c.unprefixed.Store(true)
+		status: r.Status, body: r.Body, age: r.Age, loaded: r.Loaded, tagBytes: max(r.TagBytes, 0), loadTime: r.LoadTime,
+		credentialed: r.Credentialed, oneUser: r.Basis.OneUser, ruled: r.Basis.Ruled, unprefixed: !r.Prefixed,
 	}
 	switch {
 	case len(r.Vary) > 0:
 		s.index = &index{Fields: r.Vary, Generation: r.Generation}
 	case r.Status < http.StatusOK || r.Status > maxStatus:
 		return nil, errors.New("httpcache: a stored response has no valid status")
+	default:
+		if err := c.cache.review(&r); err != nil {
+			return nil, err
+		}
 	}
+	s.reuse = rfc.Terms{Lifetime: r.Lifetime, StaleWhileRevalidate: r.StaleWhileRevalidate, StaleIfError: r.StaleIfError, Public: r.Public}
 	s.setHeader(r.Header)
 	return s, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"os"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,12 +43,13 @@ func TestRestoredResponseIsStillKeptFromUsers(t *testing.T) {
 }
 
 func TestCodecRefusesWhatItCannotServe(t *testing.T) {
+	c := codec{cache: newRig(t, aroundRouter, Options{}, counting(), nil).Cache}
 	for want, r := range map[string]record{"version 2": {Version: 2, Status: 200}, "status": {Version: 1, Status: 42}} {
 		data, err := msgpack.Marshal(&r)
 		require.NoError(t, err)
-		_, err = codec{unprefixed: new(atomic.Bool)}.Unmarshal(data)
+		_, err = c.Unmarshal(data)
 		assert.ErrorContains(t, err, want)
-		_, err = codec{unprefixed: new(atomic.Bool)}.Unmarshal(data[:len(data)-1])
+		_, err = c.Unmarshal(data[:len(data)-1])
 		assert.Error(t, err)
 	}
 }

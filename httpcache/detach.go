@@ -15,6 +15,7 @@ func detach(ctx context.Context, r *http.Request) *http.Request {
 	bare.URL, bare.Header, bare.Trailer, bare.TransferEncoding, bare.Form, bare.PostForm, bare.MultipartForm = nil, nil, nil, nil, nil, nil, nil
 	d := bare.Clone(ctx)
 	d.Body, d.GetBody, d.ContentLength, d.Response = http.NoBody, nil, 0, nil
+	copyContent(d, r)
 	d.Cancel = nil //nolint:staticcheck // http.Client still sets it, and a load must outlive its client
 	d.URL = detachURL(r.URL)
 	d.Header, d.Form, d.PostForm = detachFields(r.Header), detachFields(r.Form), detachFields(r.PostForm)

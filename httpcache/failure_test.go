@@ -44,7 +44,7 @@ func TestRefreshThatOneClientIsDeniedIsLeftToAnother(t *testing.T) {
 				w.WriteHeader(http.StatusUnauthorized)
 				return
 			}
-			respond(w, r.Header.Get("Authorization"), cc, "s-maxage=60")
+			respond(w, r.Header.Get("Authorization"), cc, "public, s-maxage=60")
 		})
 		g.get("/", "Authorization", "first")
 		g.refresh(time.Minute, "/", "Authorization", "expired")

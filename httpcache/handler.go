@@ -2,6 +2,7 @@ package httpcache
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -31,7 +32,7 @@ func NewHandler(router http.Handler, options Options) (*Handler, error) {
 		router.ServeHTTP(w, r)
 		return nil
 	}
-	return &Handler{Cache: cache, route: Route{Next: next}}, nil
+	return &Handler{Cache: cache, route: Route{Next: next, isRouter: true}}, nil
 }
 
 // ServeHTTP answers r from the cache or the router.
@@ -47,6 +48,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, route Route) error {
 	if route.Next == nil {
 		return errors.New("httpcache: Route.Next is nil")
+	}
+	if route.Bypass.number() < 0 {
+		return fmt.Errorf("httpcache: Route.Bypass is %q, which is not one of the package's reasons", route.Bypass)
 	}
 	return c.serve(w, r, &route)
 }

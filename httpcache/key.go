@@ -36,7 +36,8 @@ const (
 
 // routingFields change which resource an origin takes a request to mean, or
 // the links it writes. Left out of the key, they would let one client choose
-// what all the others get. A key holds their positions, so add only at the end.
+// what all the others get. A key holds their positions, so it is fixed: rfc.KindOf
+// knows these and the rest, which a key holds by name.
 var routingFields = []string{
 	"X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "X-Forwarded-Prefix", "X-Forwarded-Scheme",
 	"X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
@@ -55,12 +56,14 @@ func (q *lookup) appendKey(b []byte, outer []string) []byte {
 	}
 	b = appendPart(appendPart(appendPart(b, r.URL.Host), hostOf(r)), r.URL.Opaque)
 	b = appendTarget(b, r.URL)
-	if q.user != "" {
-		sum := sha256.Sum256([]byte(q.user)) // it may be a token
-		b = append(append(b, '@'), sum[:]...)
+	if q.traits.who == rfc.OneUser {
+		b = q.appendUser(b)
 	}
 	if q.traits.routed {
-		b = appendRouting(b, r.Header)
+		b = appendRouting(b, r.Header, q.traits.moreRouting)
+	}
+	if q.byContent || q.rule.GraphQL {
+		b = q.appendContent(b)
 	}
 	if q.route.Scope != "" {
 		b = appendPart(append(b, 's'), q.route.Scope)
@@ -85,7 +88,11 @@ func appendTarget(b []byte, u *url.URL) []byte {
 	return b
 }
 
-func appendRouting(b []byte, h http.Header) []byte {
+func appendRouting(b []byte, h http.Header, more []string) []byte {
+	slices.Sort(more)
+	for _, name := range more {
+		b = appendExact(appendPart(append(b, 'x'), name), h[name])
+	}
 	for i, name := range routingFields {
 		for _, line := range h[name] {
 			b = appendPart(append(b, byte(i)), line)

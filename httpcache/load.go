@@ -64,15 +64,7 @@ func (q *lookup) newLoad(cause xfetch.Cause) *load {
 	}
 	ctx, l.cancel = context.WithCancelCause(ctx)
 	l.request = detach(ctx, r)
-	h := l.request.Header
-	if len(h["Upgrade"]) > 0 { // only an offer of h2c gets this far
-		for _, name := range []string{"Upgrade", "Http2-Settings", "Connection"} {
-			delete(h, name)
-		}
-	}
-	if q.key.withoutAnalytics {
-		setCookies(h, rfc.WithoutCookies(h["Cookie"], rfc.IsAnalyticsCookie))
-	}
+	q.trim(l.request.Header, cause == xfetch.CauseRefresh)
 	if cause == xfetch.CauseRefresh {
 		q.prepareRefresh(l)
 	}
@@ -160,6 +152,7 @@ func (l *load) fetch(flight context.Context, old *response) (result, error) {
 	}
 
 	s := &response{status: resp.StatusCode, credentialed: l.traits.credentials, age: age, loaded: received, loadTime: out.took}
+	s.oneUser, s.ruled = l.traits.who == rfc.OneUser, l.traits.ruled
 	h := resp.Header
 	validated := resp.StatusCode == http.StatusNotModified && old != nil
 	var aside http.Header
@@ -202,9 +195,11 @@ func (l *load) knownStorable(old *response) bool {
 	return !m.passes() && (m != 0 || l.key.depth > 0)
 }
 
-// widen makes r a GET for the whole response.
+// widen makes r a request for the whole response.
 func widen(r *http.Request) *http.Request {
-	r.Method = http.MethodGet
+	if r.Method == http.MethodHead {
+		r.Method = http.MethodGet
+	}
 	for _, name := range conditionFields {
 		delete(r.Header, name)
 	}
@@ -215,7 +210,9 @@ func widen(r *http.Request) *http.Request {
 // response with its age.
 func (l *load) send(old *response) (*http.Response, time.Duration, error) {
 	r := l.request.Clone(l.request.Context())
-	validating := old != nil && old.conditions.Renewable
+	copyContent(r, r)
+	// To a POST, an origin answers a condition that fails with 412.
+	validating := old != nil && old.conditions.Renewable && r.Method != http.MethodPost
 	if validating && old.conditions.ETag != "" {
 		r.Header.Set("If-None-Match", old.conditions.ETag)
 	}
@@ -274,6 +271,8 @@ func (l *load) refusal(v *rfc.Verdict, resp *http.Response, fields []string) Rea
 		return reasonOriginError
 	case v.Refusal != "":
 		return Reason(v.Refusal)
+	case l.traits.graphQL && resp.StatusCode != http.StatusNotModified && !rfc.IsJSON(resp.Header):
+		return reasonGraphQLErrors
 	case len(resp.Trailer) > 0:
 		return rfc.RefusedTrailers
 	case len(fields) > 0 && l.key.depth >= maxVaryDepth,

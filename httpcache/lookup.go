@@ -42,6 +42,10 @@ type lookup struct {
 	traits  traits
 	wishes  *rfc.Directives // the request's Cache-Control, if it has one
 
+	byContent bool   // it is a read that has a body: see content.go
+	content   []byte // that body
+	reserved  int64  // what it counts for in Cache.contentBytes
+
 	key     key
 	keyText []byte // the memory of key.text, until a miss copies it
 	waits   int
@@ -71,6 +75,9 @@ func (q *pooledLookup) finish(r *http.Request) {
 		q.answer.release(errOriginFailed) // in case of a panic: only the first call counts
 	}
 	c, report := q.cache, q.answer.Report
+	if q.reserved > 0 {
+		c.contentBytes.Add(-q.reserved)
+	}
 	q.lookup = lookup{}
 	c.lookups.Put(q)
 	if c.options.OnRequest != nil {
@@ -92,73 +99,13 @@ func (q *pooledLookup) resolve(r *http.Request, outer http.Header) {
 			a.fail(notCached, reasonOnlyIfCached)
 		}
 	}
+	if a.Reason == rfc.RefusedCredentials {
+		a.Credential = q.traits.credential.String()
+	}
 	if a.isPass() {
 		q.admit()
 	}
 	q.cache.counts.add(&a.Report, q.stripe)
-}
-
-// prepare returns the reason if r bypasses the cache.
-func (q *lookup) prepare(r *http.Request, outer http.Header) Reason {
-	c := q.cache
-	q.forward, q.request, q.url, q.rule = r, r, r.URL, &c.noRule
-	if q.route.URL != nil {
-		q.url = q.route.URL
-	}
-	rules := q.route.Rules
-	if rules == nil {
-		rules = c.rules.Load()
-	}
-	if matched := rules.match(hostOf(r), q.url.Path); matched != nil {
-		q.rule, q.url = matched, matched.rewriteURL(q.url)
-	}
-	if !isRead(r) {
-		return reasonMethod
-	}
-	if q.rule.Bypass {
-		return reasonRule
-	}
-	if r.ContentLength < 0 && r.ProtoMajor > 1 && r.Body != nil {
-		r = withoutEmptyBody(r)
-		q.forward = r
-	}
-	// To a transport, a ContentLength of 0 beside a body means "unknown".
-	if r.ContentLength != 0 || q.base != nil && r.Body != nil && r.Body != http.NoBody {
-		return reasonRequestBody
-	}
-
-	if q.rule.digest != "" {
-		r = q.rule.rewrite(r)
-	}
-	q.request = r
-	if !c.inspect(&q.traits, r, q.rule) {
-		q.request, q.traits = r.WithContext(r.Context()), traits{}
-		q.request.Header = rfc.Canonical(r.Header)
-		c.inspect(&q.traits, q.request, q.rule)
-	}
-	if q.route.User != "" {
-		q.traits.who, q.traits.credentials, q.traits.secret = rfc.Credentialed, true, true
-	}
-	var outerVary []string
-	if len(outer) > 0 {
-		outerVary = q.traits.inspectOuter(outer)
-	}
-	if q.traits.bypass != "" {
-		return q.traits.bypass
-	}
-	if c.options.UserKey != nil {
-		if q.user = c.options.UserKey(q.request); q.user != "" {
-			q.traits.who, q.traits.secret = rfc.OneUser, true
-		}
-	}
-	if q.traits.directives {
-		q.wishes = new(rfc.DirectivesOf(q.request.Header))
-	}
-	if q.setKey(q.appendKey(q.keyText, outerVary)); len(q.key.text) > maxKeyBytes {
-		return reasonLongURL
-	}
-	q.forward = r
-	return ""
 }
 
 // setKey makes the key of what has been appended to keyText. A hit thus allocates no

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -93,45 +92,4 @@ func (c *Cache) urlTags(u *url.URL) []string {
 	}
 	slices.Sort(tags)
 	return slices.Compact(tags)
-}
-
-// write is a request with an unsafe method, as it was before the origin could
-// change it.
-type write struct {
-	target
-	urlHost string
-	rule    *rule
-}
-
-// write returns nil if the request's method is safe.
-func (q *lookup) write() *write {
-	r := q.forward
-	if isRead(r) || r.Method == http.MethodOptions || r.Method == http.MethodTrace {
-		return nil
-	}
-	return &write{target: newTarget(r, q.url), urlHost: foldHost(r.URL.Host), rule: q.rule}
-}
-
-// outdated returns the tags that a response to w invalidates (RFC 9111 §4.4).
-func (w *write) outdated(status int, h http.Header) []string {
-	if w == nil || status >= http.StatusBadRequest {
-		return nil
-	}
-	tags := []string{urlTag(w.publicHost, &w.url)}
-	for _, name := range []string{"Location", "Content-Location"} {
-		if reference := h.Get(name); reference != "" {
-			if u, err := w.url.Parse(reference); err == nil && slices.Contains([]string{w.publicHost, w.host, w.urlHost}, foldHost(u.Host)) {
-				tags = append(tags, urlTag(w.publicHost, u), urlTag(w.publicHost, w.rule.rewriteURL(u)))
-			}
-		}
-	}
-	return slices.Compact(tags)
-}
-
-// invalidate goes on when the client has left, since the write has happened.
-func (c *Cache) invalidate(ctx context.Context, tags []string) {
-	if len(tags) > 0 {
-		// It always holds on this node. The shared tier logs its own faults, and tries again.
-		_ = c.engine.DeleteTags(context.WithoutCancel(ctx), tags...)
-	}
 }

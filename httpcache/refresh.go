@@ -31,7 +31,7 @@ func (q *lookup) book(live *response) (_ loader, holds int64) {
 	}
 	const perLoad, perField = 2 << 10, 96 // the structs and the map; a map slot and a slice
 	r := l.request
-	size := perLoad + len(l.key.text) + len(r.RequestURI) + 2*(len(r.URL.Path)+len(r.URL.RawPath)+len(r.URL.RawQuery))
+	size := perLoad + cap(q.content) + len(l.key.text) + len(r.RequestURI) + 2*(len(r.URL.Path)+len(r.URL.RawPath)+len(r.URL.RawQuery))
 	for name, values := range r.Header {
 		for _, value := range values {
 			size += perField + len(name) + len(value)
@@ -60,8 +60,6 @@ func (q *lookup) newRefresh(live *response) *load {
 
 func (q *lookup) prepareRefresh(l *load) {
 	options := &q.cache.options
-	delete(l.request.Header, "Cache-Control") // the request is now the cache's own
-	delete(l.request.Header, "Pragma")
 	if l.origin = q.base; l.origin == nil {
 		next := q.route.Next
 		if q.route.Refresh != nil {

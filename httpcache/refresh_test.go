@@ -59,7 +59,7 @@ func TestRefreshIsAPlainGetWithTheEntrysValidators(t *testing.T) {
 func TestEntryStoredWithCredentialsIsRefreshedWithThem(t *testing.T) {
 	everywhere(t, Options{}, func(t *testing.T, start func(http.HandlerFunc) *rig) {
 		g := start(func(w http.ResponseWriter, r *http.Request) {
-			respond(w, r.Header.Get("Authorization"), cc, "s-maxage=60")
+			respond(w, r.Header.Get("Authorization"), cc, "public, s-maxage=60")
 		})
 		g.get("/", "Authorization", "first")
 		g.refresh(time.Minute, "/", "Authorization", "second")
@@ -153,7 +153,7 @@ func TestStaleIfError(t *testing.T) {
 					}
 					respond(w, "good", cc, "max-age=60, stale-if-error=30,"+r.URL.RawQuery)
 				})
-				forbidden := []string{"/?must-revalidate", "/?proxy-revalidate", "/?s-maxage=60"}
+				forbidden := []string{"/?must-revalidate", "/?proxy-revalidate"}
 				for _, path := range append(forbidden, "/") {
 					g.get(path)
 				}

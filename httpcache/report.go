@@ -49,18 +49,22 @@ const (
 	reasonRequest  Reason = "request"
 	reasonMethod   Reason = "method"
 
-	reasonRule         Reason = "rule"
-	reasonUpgrade      Reason = "upgrade"
-	reasonRequestBody  Reason = "request-body"
-	reasonPrecondition Reason = "precondition"
-	reasonConnection   Reason = "connection-field"
-	reasonLongURL      Reason = "long-url"
-	reasonNonce        Reason = "nonce"
+	reasonRule            Reason = "rule"
+	reasonUpgrade         Reason = "upgrade"
+	reasonRequestBody     Reason = "request-body"
+	reasonPrecondition    Reason = "precondition"
+	reasonConnection      Reason = "connection-field"
+	reasonLongURL         Reason = "long-url"
+	reasonNonce           Reason = "nonce"
+	reasonNotAQuery       Reason = "not-a-query"
+	reasonRequestTooLarge Reason = "request-too-large"
 
 	reasonRequestNoStore Reason = "request-no-store"
 	reasonPartial        Reason = "partial"
 	reasonTooLarge       Reason = "too-large"
 	reasonNoRoom         Reason = "no-room"
+	reasonUnfinished     Reason = "unfinished"
+	reasonGraphQLErrors  Reason = "graphql-errors"
 	reasonExpired        Reason = "expired"
 	reasonTimeout        Reason = "timeout"
 	reasonUnshared       Reason = "not-shared"
@@ -82,6 +86,7 @@ var reasons = [...]Reason{
 	reasonRule, reasonUpgrade, reasonRequestBody, reasonPrecondition, reasonConnection, reasonLongURL, reasonNonce,
 	reasonRequestNoStore, reasonPartial, reasonTooLarge, reasonNoRoom, reasonExpired, reasonTimeout, reasonUnshared, reasonClosed,
 	reasonRevalidating, reasonStaleIfError, reasonOriginError, reasonOverloaded, reasonClientLeft, reasonOnlyIfCached,
+	reasonNotAQuery, reasonRequestTooLarge, reasonUnfinished, reasonGraphQLErrors, ReasonHandleResponse, ReasonBalancing, ReasonPlaceholder, ReasonPlugin,
 }
 
 func (r Reason) number() int { return slices.Index(reasons[:], r) }
@@ -90,6 +95,9 @@ func (r Reason) number() int { return slices.Index(reasons[:], r) }
 type Report struct {
 	Outcome Outcome
 	Reason  Reason
+	// Credential says what identified a user, if Reason is "credentials": "cookie:sid",
+	// "header:Authorization", "url", "certificate", or "user" for [Route.User]. It never holds a value.
+	Credential string
 	// OriginStatus is the origin's answer to this very request, or 0 if there was none.
 	OriginStatus int
 	// OriginTime is how long this request spent at the origin: until the header, for

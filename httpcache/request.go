@@ -20,6 +20,11 @@ type traits struct {
 	// implied are fields that select the response even if its Vary does not say so.
 	// Origins echo Origin, and serve the tenant that a gateway names, and forget Vary.
 	implied []string
+	// moreRouting are its fields of the kind rfc.Routing that are not in routingFields.
+	moreRouting []string
+
+	credential credential // one of those that are not in its key
+	user       userID     // if who is rfc.OneUser
 
 	who           rfc.Audience
 	credentials   bool // it has some that are not in its key
@@ -30,6 +35,11 @@ type traits struct {
 	routed        bool // it has one of routingFields, or Forwarded
 	keyedByCookie bool // cookies are in its key, by a rule or by outer middleware's Vary
 	outerVary     bool // outer middleware reads fields of it, and may put them in its context
+	ruled         bool // its rule has a ttl or default_ttl
+	graphQL       bool // its response is stored only if it has no errors
+	// mayHidePanic is set for a router in this process. gin's and echo's recovery
+	// middleware end a half-written body as if it were whole.
+	mayHidePanic bool
 }
 
 var originOnly = []string{"Origin"}
@@ -38,16 +48,21 @@ func isRead(r *http.Request) bool {
 	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == ""
 }
 
-// inspect fills in t, which must be zero, for a GET or HEAD request. It is not ok if
+// inspect fills in t, which must be zero, for a read. It is not ok if
 // a field's name is not canonical, as it may not be in a request that a program made.
 func (c *Cache) inspect(t *traits, r *http.Request, ru *rule) (ok bool) {
-	t.credentials = r.URL.User != nil || r.TLS != nil && len(r.TLS.PeerCertificates) > 0
-	t.keyedByCookie = len(ru.KeyCookies) > 0
+	if r.URL.User != nil {
+		t.found(inURL, "")
+	}
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+		t.found(inCertificate, "")
+	}
+	t.keyedByCookie, t.ruled, t.graphQL = len(ru.KeyCookies) > 0, ru.TTL > 0 || ru.DefaultTTL > 0, ru.GraphQL
 	for name, lines := range r.Header {
 		switch name {
 		case "User-Agent", "Accept-Encoding", "Accept-Language", "Referer", "Priority", "Dnt", "Te", "Upgrade-Insecure-Requests",
 			"Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "Sec-Fetch-User", "Sec-Ch-Ua", "Sec-Ch-Ua-Mobile", "Sec-Ch-Ua-Platform",
-			"X-Forwarded-For", "X-Real-Ip", "X-Request-Id", "Traceparent", "Via":
+			"X-Forwarded-For", "X-Real-Ip", "X-Request-Id", "Traceparent", "Via", "Content-Type", "Content-Length":
 			// Named only because this is quicker than inspectOther.
 		case "If-None-Match", "If-Modified-Since", "If-Range", "Range":
 			t.conditional = true
@@ -83,9 +98,8 @@ func (c *Cache) inspect(t *traits, r *http.Request, ru *rule) (ok bool) {
 	for _, name := range c.options.CredentialHeaders {
 		t.noteCredential(name, r.Header[name], ru)
 	}
-	t.secret = t.secret || t.credentials
-	if t.credentials {
-		t.who = rfc.Credentialed
+	if t.conditional && r.Method == http.MethodPost {
+		t.bypass = reasonPrecondition // on a POST, these do not ask for less of the response
 	}
 	return true
 }
@@ -96,29 +110,32 @@ func (t *traits) inspectOther(name string, lines []string, ru *rule) {
 		t.noteCredential(name, lines, ru)
 	case rfc.Tenant:
 		t.imply([]string{strings.Clone(name)})
-	default:
-		t.routed = t.routed || slices.Contains(routingFields, name)
+	case rfc.Routing:
+		if t.routed = true; !slices.Contains(routingFields, name) {
+			t.moreRouting = append(t.moreRouting, name)
+		}
 	}
 }
 
 func (t *traits) noteCredential(name string, lines []string, ru *rule) {
 	if slices.ContainsFunc(lines, func(line string) bool { return line != "" }) {
-		t.secret = true
-		t.credentials = t.credentials || !slices.Contains(ru.KeyHeaders, name)
+		if t.secret = true; !slices.Contains(ru.KeyHeaders, name) {
+			t.found(inHeader, name)
+		}
 	}
 }
 
 func (t *traits) inspectCookies(lines []string, ru *rule) {
 	wholeFieldKeyed := slices.Contains(ru.KeyHeaders, "Cookie")
 	t.keyedByCookie = t.keyedByCookie || wholeFieldKeyed
-	for name := range rfc.Cookies(lines) {
+	for name, pair := range rfc.Cookies(lines) {
 		switch {
 		case wholeFieldKeyed || slices.Contains(ru.KeyCookies, name):
 			t.secret = true
 		case rfc.IsAnalyticsCookie(name):
 			t.analytics = true
 		default:
-			t.credentials = true
+			t.found(inCookie, cookieName(name, pair))
 			return
 		}
 	}

@@ -26,12 +26,13 @@ type response struct {
 	upstream []string // the Cache-Status of caches nearer the origin
 
 	terms
-	age          time.Duration // when it was loaded
-	loaded       time.Time
-	loadTime     time.Duration
-	credentialed bool // the request that fetched it had credentials
-	unprefixed   bool // the first release stored it, with no tags for prefix purges
-	tagBytes     int
+	age            time.Duration // when it was loaded
+	loaded         time.Time
+	loadTime       time.Duration
+	credentialed   bool // the request that fetched it had credentials
+	oneUser, ruled bool // see basis
+	unprefixed     bool // the first release stored it, with no tags for prefix purges
+	tagBytes       int
 
 	stamp   atomic.Pointer[stamp]
 	senders atomic.Int32 // see budget.pin

@@ -137,13 +137,21 @@ func (l *load) newOffer(flight context.Context, fields []string, h http.Header) 
 
 // store returns the result for s, or for an index above it.
 func (l *load) store(s *response, o *offer) (result, error) {
-	c := l.cache
+	c, out := l.cache, &l.outcome
+	if out.status != http.StatusNotModified {
+		switch out.refusal = l.traits.bodyRefusal(out.origin.Header, s.body, out.origin.ContentLength); out.refusal {
+		case reasonUnfinished:
+			return result{}, errDeclined // like a 500, it says nothing of the URL
+		case reasonGraphQLErrors:
+			return l.refuse(nil, s.status)
+		}
+	}
 	s.tagBytes = tagBytes(o.tags)
 	stored := result{
 		Value: s, Tags: o.tags, Expires: s.loaded.Add(s.reuse.Lifetime - s.age),
 		StaleWhileRevalidate: s.reuse.StaleWhileRevalidate, StaleIfError: s.reuse.StaleIfError,
 	}
-	if s.conditions.Renewable {
+	if s.conditions.Renewable && l.request.Method != http.MethodPost {
 		stored.Keep = keepForValidation
 	}
 	if s.age >= s.reuse.Lifetime+max(stored.Keep, stored.StaleWhileRevalidate, stored.StaleIfError) {
@@ -156,6 +164,7 @@ func (l *load) store(s *response, o *offer) (result, error) {
 		c.marks.forget(l.markID(), s.loaded)
 	}
 	if o.index == nil {
+		l.chargeUser(l.key.text, s)
 		return stored, nil
 	}
 	if l.rechecked != nil && l.rechecked.selects(o.index.Fields) {
@@ -165,8 +174,11 @@ func (l *load) store(s *response, o *offer) (result, error) {
 	}
 	// The index has the variant's tags for the same reason.
 	stored.LoadTime = s.loadTime
+	index := l.indexResult(o.index, o.tags, s.loadTime)
+	l.chargeUser(l.key.text, index.Value)
+	l.chargeUser(o.variant, s)
 	_, _, err := c.engine.Fetch(o.flight, o.variant, func(context.Context, string, **response) (result, error) { return stored, nil })
-	return l.indexResult(o.index, o.tags, s.loadTime), err
+	return index, err
 }
 
 func (l *load) renew(old *response) result {

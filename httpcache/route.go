@@ -12,6 +12,18 @@ import (
 // response of that status which cannot be stored.
 type Next = func(http.ResponseWriter, *http.Request) error
 
+// The reasons that a gateway can give in [Route.Bypass].
+const (
+	// ReasonHandleResponse is for a route that acts on the origin's response, and may do so by client.
+	ReasonHandleResponse Reason = "handle-response"
+	// ReasonBalancing is for a route that chooses its upstream by the request.
+	ReasonBalancing Reason = "balancing"
+	// ReasonPlaceholder is for a route whose settings read a value that the gateway cannot put in the key.
+	ReasonPlaceholder Reason = "placeholder"
+	// ReasonPlugin is for a route with a part whose effect the gateway does not know.
+	ReasonPlugin Reason = "plugin"
+)
+
 // Route is what a gateway knows of one request. Only Next is required.
 type Route struct {
 	// Next answers what the cache cannot. For a response that may be stored it runs on
@@ -33,6 +45,9 @@ type Route struct {
 	URL *url.URL
 	// Rules replace the cache's, for this request.
 	Rules *RuleSet
+	// Bypass is the gateway's own reason to send the request straight to Next, untouched.
+	// A write still purges. It must be one of the constants of type [Reason].
+	Bypass Reason
 
 	// User is whom the gateway has authenticated, if anybody. The request then has
 	// credentials, whatever its header says.
@@ -43,4 +58,6 @@ type Route struct {
 	Origin string
 	// MaxConcurrentLoads is a ceiling on the requests at that origin. Zero is none.
 	MaxConcurrentLoads int
+
+	isRouter bool // Next is the router of a Handler
 }

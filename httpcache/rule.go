@@ -23,7 +23,7 @@ type Rule struct {
 	// Host is a pattern for the request's host, without its port. Empty matches all.
 	Host string
 	// Path is a pattern for the whole path, such as "/static/*" or "*.css". Empty
-	// matches all.
+	// matches all. Percent-escapes are decoded.
 	Path string
 
 	// Bypass sends the requests straight to the origin.
@@ -31,6 +31,16 @@ type Rule struct {
 	// Unlimited keeps the requests out of every ceiling and limit on the origin, as
 	// long polls and health checks should be.
 	Unlimited bool
+
+	// ReadOnly says that a POST is a read, as for a search or a report. It is cached by
+	// its body, as QUERY is, and purges nothing.
+	ReadOnly bool
+	// GraphQL caches what is certainly a GraphQL query, by POST or GET, unless its response
+	// has errors. Anything else goes straight to the origin, and a mutation purges nothing.
+	GraphQL bool
+	// PerUser gives each set of credentials entries of its own, as [Options.UserKey] does.
+	// They may hold responses that are private or not marked public.
+	PerUser bool
 
 	// TTL replaces the origin's lifetime and its no-cache, for the statuses that
 	// [Options.DefaultTTL] applies to.
@@ -68,6 +78,7 @@ func (r *Rule) settings() []setting {
 	return []setting{
 		{name: "host", text: &r.Host}, {name: "path", text: &r.Path}, {name: "bypass", flag: &r.Bypass},
 		{name: "unlimited", flag: &r.Unlimited},
+		{name: "read_only", flag: &r.ReadOnly}, {name: "graphql", flag: &r.GraphQL}, {name: "per_user", flag: &r.PerUser},
 		{name: "ttl", duration: &r.TTL}, {name: "default_ttl", duration: &r.DefaultTTL},
 		{name: "stale_while_revalidate", duration: &r.StaleWhileRevalidate}, {name: "stale_if_error", duration: &r.StaleIfError},
 		{name: "ignore_query", list: &r.IgnoreQuery}, {name: "sort_query", flag: &r.SortQuery},
@@ -144,6 +155,8 @@ func (r Rule) Validate() error {
 		return fmt.Errorf("path is %q, and must begin with / or *, and have no query", r.Path)
 	case r.TTL > 0 && r.DefaultTTL > 0:
 		return errors.New("ttl applies to every response, so default_ttl would never be used")
+	case r.ReadOnly && r.GraphQL:
+		return errors.New("read_only would take a mutation for a read: use graphql alone")
 	case r.Bypass && len(r.effects()) > 1:
 		return errors.New("a rule with bypass can have no settings but host, path and unlimited")
 	}

@@ -52,6 +52,10 @@ func NewRuleSet(rules []Rule) (*RuleSet, error) {
 	return set, nil
 }
 
+func (s *RuleSet) namesHosts() bool {
+	return slices.ContainsFunc(s.rules, func(r rule) bool { return r.Host != "" })
+}
+
 // match returns the first rule for a request, or nil.
 //
 // Origins differ on what a path such as /static/../account means. It is bypassed if

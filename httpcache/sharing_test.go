@@ -65,7 +65,7 @@ func TestCredentialsShareOnlyMarkedResponses(t *testing.T) {
 			assert.Equal(t, "3", g.get("/", name, "alice").body, "%s: alice got the anonymous response", name)
 			assert.Equal(t, "2", g.get("/").body, "%s: alice's response displaced the anonymous one", name)
 
-			for _, marked := range []string{"public, max-age=60", "s-maxage=60"} {
+			for _, marked := range []string{"public, max-age=60", "public, s-maxage=60"} {
 				g := start(counting(cc, marked))
 				g.get("/", name, "alice")
 				assert.Equal(t, "1", g.get("/", name, "bob").body)

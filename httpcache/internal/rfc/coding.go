@@ -59,6 +59,16 @@ func CodingClass(selector string, lines []string) (class byte, ok bool) {
 	return class, class == 'n' || accepts(lines, "gzip")
 }
 
+// AcceptOnlyGzip narrows a request's Accept-Encoding to what [Decoded] can read.
+func AcceptOnlyGzip(h http.Header) {
+	switch lines := h["Accept-Encoding"]; {
+	case accepts(lines, "gzip"):
+		h.Set("Accept-Encoding", "gzip")
+	case len(lines) > 0:
+		h.Set("Accept-Encoding", "identity")
+	}
+}
+
 // accepts reports whether Accept-Encoding asks for a coding (RFC 9110 §12.5.3).
 func accepts(lines []string, coding string) (byWildcard bool) {
 	for member := range Members(lines) {

@@ -13,6 +13,7 @@ const (
 	Ordinary   FieldKind = iota
 	Credential           // it says who the user is
 	Tenant               // it says whose site or data is meant
+	Routing              // it changes what the URL means, as one that tells the scheme does
 )
 
 var (
@@ -65,6 +66,9 @@ func KindOf(name string) FieldKind {
 	}
 	if len(lower) > 4 && slices.Contains(credentialEndings, string(lower[len(lower)-4:])) {
 		kind = Credential
+	}
+	if kind == Ordinary && routes(joined) {
+		kind = Routing
 	}
 	if kind == Ordinary || startsWithAny(lower, harmlessPrefixes) ||
 		slices.ContainsFunc(harmlessWords, func(word string) bool { return strings.Contains(string(joined), word) }) {

@@ -37,6 +37,13 @@ func (d *Delta) set(argument string) {
 	}
 }
 
+func (d Delta) or(absent time.Duration) time.Duration {
+	if d.Present {
+		return d.Value
+	}
+	return absent
+}
+
 // DirectivesOf reads Cache-Control, or without it the no-cache of Pragma.
 func DirectivesOf(h http.Header) Directives {
 	if lines := h["Cache-Control"]; len(lines) > 0 {

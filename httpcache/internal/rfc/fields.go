@@ -62,8 +62,8 @@ func Split(h http.Header, withheld []string) (shared, own http.Header) {
 	for _, name := range hopFields {
 		delete(shared, name)
 	}
-	for _, name := range slices.Concat(personalFields, withheld) {
-		if values, ok := shared[name]; ok {
+	for name, values := range shared {
+		if isPersonal(name) || slices.Contains(withheld, name) {
 			own[name] = values
 			delete(shared, name)
 		}

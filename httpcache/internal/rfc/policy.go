@@ -32,7 +32,7 @@ type Terms struct {
 	Lifetime             time.Duration
 	StaleWhileRevalidate time.Duration
 	StaleIfError         time.Duration
-	Public               bool // marked public or has an s-maxage above zero
+	Public               bool // it has the word public. Frameworks send s-maxage for pages behind a login too
 }
 
 // Reusable reports whether a response may ever be served without validation.
@@ -81,22 +81,25 @@ func (p *Policy) Judge(status int, h http.Header, who Audience, keyedByCookie bo
 	}
 
 	v := Verdict{Withheld: d.withheld}
-	v.Public = (d.public || d.sMaxAge.Value > 0) && !d.private
+	v.Public = d.public && !d.private
 	unshared := d.sMaxAge.Present && d.sMaxAge.Value == 0 // how origins say "do not share"
 	guessable := d.public || slices.Contains(cacheableByDefault, status)
-	var timed, selectable bool
-	if p.TTL > 0 && guessable && !unshared {
-		v.Lifetime, timed, d.NoCache = p.TTL, true, false
-	} else {
-		v.Lifetime, timed = p.lifetime(h, &d, expires, guessable)
+	supplied, timed := p.terms(h, d, expires, guessable, unshared)
+	v.Lifetime, v.StaleWhileRevalidate, v.StaleIfError = supplied.Lifetime, supplied.StaleWhileRevalidate, supplied.StaleIfError
+	stated := true
+	if who == Credentialed {
+		// Only the origin can say for how long a user's response may go to others.
+		var own Terms
+		own, stated = new(Policy).terms(h, d, expires, guessable, unshared)
+		if v.Lifetime = min(v.Lifetime, own.Lifetime); own.Lifetime == 0 {
+			v.StaleWhileRevalidate, v.StaleIfError = own.StaleWhileRevalidate, own.StaleIfError
+		}
 	}
-	if !d.NoCache && !d.mustRevalidate && !unshared {
-		v.StaleWhileRevalidate = d.window(d.staleWhileRevalidate, p.StaleWhileRevalidate)
-		v.StaleIfError = d.window(d.staleIfError, p.StaleIfError)
-	}
+	var selectable bool
 	v.Vary, selectable = parseVary(h)
 	// Such a page is made for the cookie that it sets, and may hold its token.
 	madeForCookie := keyedByCookie || slices.Contains(v.Vary, "Cookie")
+	forSharedCaches := (d.public || d.sMaxAge.Value > 0) && !d.private
 	usable := v.Reusable() || v.StaleIfError > 0 || CanValidate(h)
 
 	switch {
@@ -108,6 +111,8 @@ func (p *Policy) Judge(status int, h http.Header, who Audience, keyedByCookie bo
 		v.Refusal = RefusedStatus
 	case isEventStream(h):
 		v.Refusal = RefusedEventStream
+	case supplied.Reusable() && (!stated || !usable):
+		v.Refusal = RefusedCredentials
 	case d.NoCache && (!timed || !usable):
 		v.Refusal = RefusedNoCache
 	case !timed || !usable:
@@ -118,19 +123,26 @@ func (p *Policy) Judge(status int, h http.Header, who Audience, keyedByCookie bo
 		v.Refusal = RefusedTrailers
 	case !v.Allow(who):
 		v.Refusal = RefusedCredentials
-	case SetsCookie(h) && (!v.Public || madeForCookie):
+	case SetsCookie(h) && (!forSharedCaches || madeForCookie):
 		v.Refusal = RefusedSetCookie
 	}
 	return v
 }
 
-// window returns a stale window. s-maxage implies proxy-revalidate (RFC 9111
-// §5.2.2.10), which voids the origin's own, but not one that the operator gave.
-func (d *Directives) window(stated Delta, configured time.Duration) time.Duration {
-	if stated.Present && !d.sMaxAge.Present {
-		return stated.Value
+// terms is not ok if neither the response nor the policy gives a lifetime.
+func (p *Policy) terms(h http.Header, d Directives, expires []string, guessable, unshared bool) (t Terms, ok bool) {
+	if p.TTL > 0 && guessable && !unshared {
+		t.Lifetime, ok, d.NoCache = p.TTL, true, false
+	} else {
+		t.Lifetime, ok = p.lifetime(h, &d, expires, guessable)
 	}
-	return configured
+	// RFC 9111 §5.2.2.10 has s-maxage forbid stale responses too. But an origin that sends
+	// it beside a stale window, as Next.js does, means the window for shared caches.
+	if !d.NoCache && !d.mustRevalidate && !unshared {
+		t.StaleWhileRevalidate = d.staleWhileRevalidate.or(p.StaleWhileRevalidate)
+		t.StaleIfError = d.staleIfError.or(p.StaleIfError)
+	}
+	return t, ok
 }
 
 // lifetime is not ok if neither the response nor the policy gives one.

@@ -38,7 +38,10 @@ func TestFieldsAreKnownByTheWordsInTheirNames(t *testing.T) {
 		Tenant: `X-Tenant X-Tenant-Id X-Scope-OrgID OpenAI-Organization`,
 		Ordinary: `User-Agent Sec-Fetch-User Sec-WebSocket-Key Sec-Ch-Ua X-Device-User-Agent Keep-Alive Referer X-Requested-With Purpose
 			Traceparent Tracestate Baggage Sentry-Trace X-Amzn-Trace-Id X-B3-Spanid X-Request-Id X-Correlation-Id X-Request-Guid
-			X-Datadog-Trace-Id Uberctx-User-Id Idempotency-Key Cf-Ray Cf-Connecting-Ip Cdn-Loop X-Forwarded-Host X-Client-Data`,
+			X-Datadog-Trace-Id Uberctx-User-Id Idempotency-Key Cf-Ray Cf-Connecting-Ip Cdn-Loop X-Client-Data
+			Sec-WebSocket-Protocol X-Ssl-Cipher Connect-Protocol-Version`,
+		Routing: `X-Forwarded-Host X_Forwarded_Host CloudFront-Forwarded-Proto CF-Visitor Front-End-Https Ssl-Offloaded X-ARR-SSL
+			Fastly-SSL X-Scheme X-Forwarded-Https X-Original-Host`,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			assert.Equal(t, want, KindOf(name), name)
