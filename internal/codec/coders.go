@@ -145,10 +145,10 @@ func mapCoder(t reflect.Type, key, elem *coder) *coder {
 			for p.iter.Reset(v); w.err == nil && p.iter.Next(); {
 				p.key.SetIterKey(&p.iter)
 				p.elem.SetIterValue(&p.iter)
-				outer := w.inMapKey
-				w.inMapKey = true
+				outer := w.inKey
+				w.inKey = true
 				key.write(w, p.key)
-				w.inMapKey = outer
+				w.inKey = outer
 				elem.write(w, p.elem)
 			}
 			p.iter.Reset(reflect.Value{})

@@ -4,17 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"reflect"
-	"sync"
 )
 
 // comparison finds where a value differs in meaning from its decoded copy.
 //
 // reflect.DeepEqual would refuse most real values: a time with a monotonic reading,
 // a decimal, any protobuf message. An Equal method alone would accept too much,
-// since many compare only an ID. So exported fields are always compared, and a
-// type's own method speaks only for what it hides.
+// since many compare only an ID. So exported fields are compared, and a type's own
+// method speaks only for what it hides. Nothing else reads that, since a lock may guard it.
 type comparison struct {
 	progress
+	// ofKey adds == on unexported fields. A key never changes, and one that lost a field
+	// would be given another key's value.
+	ofKey   bool
 	path    string // to the difference; it names fields, and holds no data
 	visited map[visit]bool
 }
@@ -91,31 +93,26 @@ func (c *comparison) sameStruct(m *meaning, a, b reflect.Value) bool {
 	if m.equal != nil && !m.equal(a, b) {
 		return false
 	}
-	// Callers may be using the original. To wait for its lock could deadlock with
-	// one who holds it during Set, so a busy value is left out this once.
-	for _, i := range m.locks {
-		unlock := tryLock(field(a, i).Addr().Interface())
+	if c.ofKey && m.equal == nil {
+		for _, i := range m.hidden {
+			if !a.Field(i).Equal(b.Field(i)) {
+				return c.differsAt("." + a.Type().Field(i).Name)
+			}
+		}
+	}
+	for _, i := range m.mutexes {
+		unlock := tryLock(a.Field(i))
 		if unlock == nil {
 			return c.differsAt("." + a.Type().Field(i).Name)
 		}
 		defer unlock()
 	}
-	for _, i := range m.fields {
-		if !c.same(field(a, i), field(b, i)) {
+	for _, i := range m.exported {
+		if !c.same(a.Field(i), b.Field(i)) {
 			return c.differsAt("." + a.Type().Field(i).Name)
 		}
 	}
 	return true
-}
-
-func tryLock(lock any) (unlock func()) {
-	if mu, ok := lock.(*sync.Mutex); ok && mu.TryLock() {
-		return mu.Unlock
-	}
-	if mu, ok := lock.(*sync.RWMutex); ok && mu.TryRLock() {
-		return mu.RUnlock
-	}
-	return nil
 }
 
 // firstVisit notes a pair of pointers. It ends the cycles of a codec that restores links to parents.
@@ -134,15 +131,6 @@ func (c *comparison) differsAt(step string) bool {
 		c.path = step + c.path
 	}
 	return false
-}
-
-// field returns a field whose methods may be called, even if it is unexported.
-func field(v reflect.Value, i int) reflect.Value {
-	f := v.Field(i)
-	if f.CanInterface() {
-		return f
-	}
-	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
 }
 
 func addressable(v reflect.Value) reflect.Value {

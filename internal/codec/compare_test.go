@@ -59,8 +59,8 @@ func (a account) Equal(other account) bool        { return a.ID == other.ID }
 type guarded struct {
 	mu    sync.RWMutex
 	Name  string
-	roles map[string]bool
-	hits  atomic.Int32
+	Roles map[string]bool `json:"-"`
+	Hits  atomic.Int32
 }
 
 // utcCodec keeps only the instant.
@@ -77,32 +77,31 @@ func TestChangedValuesAreRefusedByName(t *testing.T) {
 		Keys   map[time.Time]int
 		Err    error  `json:"-"`
 		Hook   func() `json:"-"`
-		secret string
 	}
 	type clash struct {
 		Base
 		ID int
 	}
 	hit := &guarded{}
-	hit.hits.Add(1)
+	hit.Hits.Add(1)
 	for want, err := range map[string]error{
 		"account.Banned would come back changed from codec_test.account.MarshalBinary": writing(nil, []account{{ID: 1}, {ID: 2, Banned: true}}),
 		"account.Banned would come back changed from Options.Codec":                    asJSON(account{Banned: true}),
 
-		"row.Claims[] would":      asJSON(row{Claims: map[string]any{"level": 1}}),
-		"row.Rows[].secret would": asJSON(row{Rows: []row{{}, {secret: "s3cret"}}}),
-		"row.Name would":          asJSON(row{Name: "s3cret\xff"}),
-		"row.Err would":           asJSON(row{Err: assert.AnError}),
-		"row.Hook would":          asJSON(row{Hook: func() {}}),
-		"row.Keys[] would":        asJSON(row{Keys: map[time.Time]int{time.Now(): 1}}),
-		"row.Flag would":          asGob(row{Flag: new(false)}),
-		"clash.Base.ID would":     asJSON(clash{Base{1}, 2}),
-		"guarded.roles[] would":   asJSON(&guarded{roles: map[string]bool{"s3cret": true}}),
-		"guarded.hits would":      asJSON(hit),
-		"big.Float would":         asJSON(big.NewFloat(0.1)),
-		"time.Time would":         writing[time.Time](utcCodec{}, time.Now().In(time.FixedZone("", 3600))),
-		"url.URL.Path would":      writing(nil, url.URL{Scheme: "https", Host: "a", Path: "s3cret"}),
-		"regexp.Regexp.":          writing(nil, regexp.MustCompilePOSIX("a|ab")),
+		"row.Claims[] would":    asJSON(row{Claims: map[string]any{"level": 1}}),
+		"row.Rows[].Flag would": asGob(row{Rows: []row{{}, {Flag: new(false)}}}),
+		"row.Name would":        asJSON(row{Name: "s3cret\xff"}),
+		"row.Err would":         asJSON(row{Err: assert.AnError}),
+		"row.Hook would":        asJSON(row{Hook: func() {}}),
+		"row.Keys[] would":      asJSON(row{Keys: map[time.Time]int{time.Now(): 1}}),
+		"row.Flag would":        asGob(row{Flag: new(false)}),
+		"clash.Base.ID would":   asJSON(clash{Base{1}, 2}),
+		"guarded.Roles[] would": asJSON(&guarded{Roles: map[string]bool{"s3cret": true}}),
+		"guarded.Hits would":    asJSON(hit),
+		"big.Float would":       asJSON(big.NewFloat(0.1)),
+		"time.Time would":       writing[time.Time](utcCodec{}, time.Now().In(time.FixedZone("", 3600))),
+		"url.URL.Path would":    writing(nil, url.URL{Scheme: "https", Host: "a", Path: "s3cret"}),
+		"regexp.Regexp would":   writing(nil, regexp.MustCompilePOSIX("a|ab")),
 	} {
 		if assert.ErrorIs(t, err, codec.ErrChanged, want) {
 			assert.ErrorContains(t, err, want)
@@ -171,6 +170,80 @@ func TestALockedValueIsRefusedWithoutWaiting(t *testing.T) {
 	v.mu.Unlock()
 	require.NoError(t, asJSON(v))
 	assert.True(t, v.mu.TryLock(), "the lock was given back")
+}
+
+// counts is a map that its owner writes, and marshals, under a lock.
+type counts = map[int]int
+
+// busyValue encodes a value many times while its map is being written. A comparison
+// that read the map without the lock would end the process.
+func busyValue[T any](t *testing.T, v *T, lock sync.Locker, m counts, refusalsAllowed bool) {
+	f, err := codec.ValueFormat[*T](lockingCodec[T]{lock, m})
+	require.NoError(t, err)
+	var (
+		stop   atomic.Bool
+		writer sync.WaitGroup
+	)
+	writer.Go(func() {
+		for i := 0; !stop.Load(); i++ {
+			lock.Lock()
+			m[i%64]++
+			lock.Unlock()
+		}
+	})
+	defer writer.Wait()
+	defer stop.Store(true)
+	for range 500 {
+		if _, err := f.Append(nil, &v); !refusalsAllowed {
+			require.NoError(t, err, "%T", v)
+		}
+	}
+}
+
+type lockingCodec[T any] struct {
+	lock sync.Locker
+	m    counts
+}
+
+func (c lockingCodec[T]) Marshal(*T) ([]byte, error) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	return json.Marshal(map[string]counts{"M": c.m})
+}
+
+func (lockingCodec[T]) Unmarshal(b []byte) (*T, error) {
+	v := new(T)
+	return v, json.Unmarshal(b, v)
+}
+
+type semaphore chan struct{}
+
+func (s semaphore) Lock()   { s <- struct{}{} }
+func (s semaphore) Unlock() { <-s }
+
+func TestWhatALockMayGuardIsNotReadWithoutIt(t *testing.T) {
+	type (
+		owner      struct{ mu sync.Mutex }
+		unexported struct {
+			mu *sync.Mutex
+			m  counts
+		}
+		exported struct {
+			mu *sync.Mutex
+			M  counts
+		}
+		beside[Lock any] struct {
+			lock Lock
+			M    counts
+		}
+	)
+	o, m, turn := &owner{}, counts{}, make(chan struct{}, 1)
+	busyValue(t, &unexported{&o.mu, m}, &o.mu, m, false)
+	busyValue(t, &struct{ m counts }{m}, &o.mu, m, false)
+	busyValue(t, &exported{&o.mu, m}, &o.mu, m, true)
+	busyValue(t, &beside[*owner]{o, m}, &o.mu, m, false)
+	busyValue(t, &beside[sync.Locker]{&o.mu, m}, &o.mu, m, false)
+	busyValue(t, &beside[chan struct{}]{turn, m}, semaphore(turn), m, false)
 }
 
 type byID struct{ jsonCodec[account] }

@@ -39,7 +39,7 @@ func (c *compiler) compile(t reflect.Type, path string) (*coder, error) {
 func (c *compiler) build(t reflect.Type, path string) (*coder, error) {
 	if t == timeType {
 		c.hasTime = true
-		return timeCoder(c.forKey), nil
+		return timeCoder(), nil
 	}
 	if m := marshalingOf(t); m != nil {
 		c.opaque = append(c.opaque, t)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,15 +32,13 @@ var (
 //
 // The checksum is the xxhash of all that comes before it. The record's time left is
 // as it was when it was written; the tier knows what it is now. The tier also knows
-// the age, so the record's place for that holds the hash of the layout: there the
-// first release writes zero, and reads nothing.
+// the age, so the record's place for that holds the hash of the layout.
 type EntryFormat[K comparable, V any] struct {
 	Keys   *Format[K]
 	Values *Format[V]
 
-	fingerprint uint64
-	layout      uint64
-	header      []byte
+	fingerprints, layouts [dialects]uint64
+	headers               [dialects][]byte
 }
 
 // NewEntryFormat refuses a type that has no codec and would not come back whole.
@@ -50,24 +49,31 @@ func NewEntryFormat[K comparable, V any](keyCodec Codec[K], codec Codec[V]) (*En
 		return nil, err
 	}
 	f := &EntryFormat[K, V]{Keys: keys, Values: values}
-	f.fingerprint = xxhash.Sum64(appendUint64(appendUint64([]byte{entryVersion}, keys.Fingerprint()), values.Fingerprint()))
-	f.header = appendUint64([]byte{msgpcode.FixedArrayLow | 5, entryVersion}, f.fingerprint)
-	if keys.layout != "" || values.layout != "" {
-		f.layout = xxhash.Sum64String(keys.layout+"\n"+values.layout)>>1 | 1 // a positive int64
+	for d := range dialects {
+		f.fingerprints[d] = xxhash.Sum64(appendUint64(appendUint64([]byte{entryVersion}, keys.fingerprints[d]), values.fingerprints[d]))
+		f.headers[d] = appendUint64([]byte{msgpcode.FixedArrayLow | 5, entryVersion}, f.fingerprints[d])
+		if keys.layouts[d] != "" || values.layouts[d] != "" {
+			f.layouts[d] = xxhash.Sum64String(keys.layouts[d]+"\n"+values.layouts[d])>>1 | 1 // a positive int64
+		}
 	}
 	return f, nil
 }
 
 // Fingerprint identifies the version and both types. Only caches with the same one share values.
-func (f *EntryFormat[K, V]) Fingerprint() uint64 { return f.fingerprint }
+func (f *EntryFormat[K, V]) Fingerprint() uint64 { return f.fingerprints[go126] }
+
+// FormerFingerprint is the one under which an earlier release, built with Go 1.27, stored
+// the same types. For most types it is no other.
+func (f *EntryFormat[K, V]) FormerFingerprint() uint64 { return f.fingerprints[go127] }
 
 // Layout is a hash of what a codec or a marshaling method may read of the types
 // beyond the fingerprint, such as their struct tags. It is zero if there is no such code.
-func (f *EntryFormat[K, V]) Layout() uint64 { return f.layout }
+func (f *EntryFormat[K, V]) Layout() uint64 { return f.layouts[go126] }
 
 // ReadsLayout reports whether data that was written under a layout may be decoded.
+// The first release wrote none.
 func (f *EntryFormat[K, V]) ReadsLayout(written uint64) bool {
-	return written == f.layout || written == 0
+	return written == 0 || slices.Contains(f.layouts[:], written)
 }
 
 // Encode returns the bytes of a key's entry, unless the key or the value would not
@@ -76,12 +82,12 @@ func (f *EntryFormat[K, V]) Encode(key K, rec entry.Record[V], ownExpiry bool) (
 	if err := f.verifyKey(key); err != nil {
 		return nil, err
 	}
-	rec.Age = time.Duration(f.layout)
+	rec.Age = time.Duration(f.Layout())
 	own := msgpcode.False
 	if ownExpiry {
 		own = msgpcode.True
 	}
-	data, err := f.Values.AppendRecord(append(append(make([]byte, 0, 256), f.header...), own), &rec)
+	data, err := f.Values.AppendRecord(append(append(make([]byte, 0, 256), f.headers[go126]...), own), &rec)
 	if err != nil {
 		return nil, fmt.Errorf("xfetch: the value cannot be encoded for the shared tier: %w", err)
 	}
@@ -93,14 +99,14 @@ func (f *EntryFormat[K, V]) Decode(key K, data []byte, rec *entry.Record[V]) (ow
 	if err := f.verifyKey(key); err != nil {
 		return false, err
 	}
-	end := len(data) - checksumSize
-	if end <= len(f.header) || binary.BigEndian.Uint64(data[end+1:]) != xxhash.Sum64(data[:end]) {
+	start, end := len(f.headers[go126]), len(data)-checksumSize
+	if end <= start || binary.BigEndian.Uint64(data[end+1:]) != xxhash.Sum64(data[:end]) {
 		return false, errChecksum
 	}
-	body, ok := bytes.CutPrefix(data[:end], f.header)
-	if !ok {
+	if !slices.ContainsFunc(f.headers[:], func(header []byte) bool { return bytes.HasPrefix(data, header) }) {
 		return false, errOtherFormat
 	}
+	body := data[start:end]
 	rest, err := f.Values.DecodeRecord(body[1:], rec)
 	switch {
 	case !f.ReadsLayout(uint64(rec.Age)):

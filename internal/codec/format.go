@@ -6,6 +6,7 @@ package codec
 import (
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -31,10 +32,12 @@ func (Lossless) lossless() {}
 // into a zero struct, overflows the stack on a cycle, and allocates whatever a
 // corrupt length asks for.
 type Format[T any] struct {
-	coder       *coder
-	fingerprint uint64
-	layout      string // empty unless a user's code has a part in the encoding
-	mayChange   bool   // whether some values would not come back equal
+	coder     *coder
+	forKey    bool
+	mayChange bool // whether some values would not come back equal
+
+	fingerprints [dialects]uint64 // of the shape of T, and its codec's type
+	layouts      [dialects]string // empty unless a user's code has a part in the encoding
 }
 
 // ValueFormat returns the format of a cache's values. Without a codec, it refuses
@@ -51,20 +54,25 @@ func KeyFormat[K comparable](codec Codec[K]) (*Format[K], error) {
 
 func newFormat[T any](codec Codec[T], c compiler, role, option string) (*Format[T], error) {
 	t := reflect.TypeFor[T]()
+	f, by := &Format[T]{forKey: c.forKey}, ""
 	if codec != nil {
 		o := opaqueOf(codec, option)
-		f := &Format[T]{coder: o.coder(nil), fingerprint: xxhash.Sum64String(shapeOf(t) + " by " + nameOf(reflect.TypeOf(codec)))}
+		f.coder, by = o.coder(nil), " by "+nameOf(reflect.TypeOf(codec))
 		if !o.lossless {
-			f.layout, f.mayChange = layoutOf(t), true
+			c.opaque = append(c.opaque, t)
 		}
-		return f, nil
+	} else {
+		var err error
+		c.known = map[reflect.Type]*coder{}
+		if f.coder, err = c.compile(t, rootName(t)); err != nil {
+			return nil, fmt.Errorf("the %s type %v would not survive msgpack: %w; change the type, or set %s", role, t, err, option)
+		}
 	}
-	c.known = map[reflect.Type]*coder{}
-	compiled, err := c.compile(t, rootName(t))
-	if err != nil {
-		return nil, fmt.Errorf("the %s type %v would not survive msgpack: %w; change the type, or set %s", role, t, err, option)
+	f.mayChange = c.hasTime || len(c.opaque) > 0
+	for d := range dialects {
+		f.fingerprints[d], f.layouts[d] = xxhash.Sum64String(shapeOf(t, d)+by), layoutOf(d, c.opaque...)
 	}
-	return &Format[T]{compiled, xxhash.Sum64String(shapeOf(t)), layoutOf(c.opaque...), c.hasTime || len(c.opaque) > 0}, nil
+	return f, nil
 }
 
 // rootName begins the path to a field in an error.
@@ -94,9 +102,13 @@ func opaqueOf[T any](codec Codec[T], option string) *opaque {
 	return o
 }
 
-// Fingerprint identifies the shape of T, and its codec's type. Bytes must be
-// decoded only by a Format with the fingerprint of the one that wrote them.
-func (f *Format[T]) Fingerprint() uint64 { return f.fingerprint }
+// Fingerprint identifies the shape of T, and its codec's type.
+func (f *Format[T]) Fingerprint() uint64 { return f.fingerprints[go126] }
+
+// Reads reports whether bytes that were written under a fingerprint may be decoded.
+func (f *Format[T]) Reads(fingerprint uint64) bool {
+	return slices.Contains(f.fingerprints[:], fingerprint)
+}
 
 // Append appends the encoding of *v to dst, or refuses a value that would not come back equal.
 func (f *Format[T]) Append(dst []byte, v *T) ([]byte, error) {
@@ -122,5 +134,9 @@ func (f *Format[T]) Decode(data []byte, v *T) (rest []byte, err error) {
 	return r.finish()
 }
 
-func (f *Format[T]) write(w *writer, v *T) { f.coder.write(w, reflect.ValueOf(v).Elem()) }
-func (f *Format[T]) read(r *reader, v *T)  { f.coder.read(r, reflect.ValueOf(v).Elem()) }
+func (f *Format[T]) write(w *writer, v *T) {
+	w.inKey = f.forKey
+	f.coder.write(w, reflect.ValueOf(v).Elem())
+}
+
+func (f *Format[T]) read(r *reader, v *T) { f.coder.read(r, reflect.ValueOf(v).Elem()) }

@@ -12,8 +12,8 @@ import (
 //
 // Stored data carries a hash of this text, so it must never change. It is apart from
 // the fingerprint because the first release had none, and its data must still open.
-func layoutOf(types ...reflect.Type) string {
-	l := layout{seen: map[reflect.Type]bool{}}
+func layoutOf(d dialect, types ...reflect.Type) string {
+	l := layout{dialect: d, seen: map[reflect.Type]bool{}}
 	for _, t := range types {
 		l.WriteString("|")
 		l.describe(t)
@@ -23,6 +23,7 @@ func layoutOf(types ...reflect.Type) string {
 
 type layout struct {
 	strings.Builder
+	dialect
 	seen map[reflect.Type]bool
 }
 
@@ -33,7 +34,7 @@ func (l *layout) describe(t reflect.Type) {
 	l.seen[t] = true
 	switch t.Kind() {
 	case reflect.Struct:
-		for f := range t.Fields() {
+		for f := range l.fields(t) {
 			if isProtobufCache(t, f) {
 				continue
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql/driver"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,9 +16,14 @@ import (
 type meaning struct {
 	decides func(c *comparison, a, b reflect.Value) bool // if set, nothing else counts
 	equal   func(a, b reflect.Value) bool                // the type's Equal or Cmp method, or nil
-	fields  []int                                        // of a struct: those to compare
-	locks   []int                                        // and the mutexes to hold meanwhile
+
+	// A struct's fields, by index.
+	exported []int // to be compared
+	mutexes  []int // to be held meanwhile
+	hidden   []int
 }
+
+var rawMessageType = reflect.TypeFor[json.RawMessage]()
 
 var meanings sync.Map // reflect.Type to *meaning
 
@@ -33,26 +39,30 @@ func meaningOf(t reflect.Type) *meaning {
 	return m
 }
 
+// chooseFields leaves a struct's fields unread if it may have a lock that tryLock cannot take.
 func (m *meaning) chooseFields(t reflect.Type) {
-	fields := slices.Collect(t.Fields())
-	// What a sync.Once guards is worked out from the rest, and cannot be read safely.
-	lazy := slices.ContainsFunc(fields, func(f reflect.StructField) bool {
-		return f.Type == reflect.TypeFor[sync.Once]()
-	})
-	if !slices.ContainsFunc(fields, func(f reflect.StructField) bool { return !f.IsExported() }) {
+	lockOutOfReach := false
+	for f := range t.Fields() {
+		switch i := f.Index[0]; {
+		case holdsNothing(f) || isProtobufCache(t, f):
+		case isMutex(f.Type):
+			m.mutexes = append(m.mutexes, i)
+		case f.IsExported() && !f.Anonymous && !isLock(f.Type):
+			m.exported = append(m.exported, i) // a lock within it guards only its own fields
+		default:
+			if f.IsExported() || promotesFields(f) {
+				m.exported = append(m.exported, i)
+			} else {
+				m.hidden = append(m.hidden, i)
+			}
+			lockOutOfReach = lockOutOfReach || leadsToLock(f.Type, map[reflect.Type]bool{})
+		}
+	}
+	if !slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return !f.IsExported() }) {
 		m.equal = nil
 	}
-	hiddenCounts := m.equal == nil && !lazy
-	for _, f := range fields {
-		switch {
-		case f.Type == reflect.TypeFor[sync.Mutex]() || f.Type == reflect.TypeFor[sync.RWMutex]():
-			if hiddenCounts {
-				m.locks = append(m.locks, f.Index[0])
-			}
-		case f.Type == reflect.TypeFor[sync.Once]() || holdsNothing(f) || isProtobufCache(t, f):
-		case hiddenCounts || f.IsExported() || promotesFields(f):
-			m.fields = append(m.fields, f.Index[0])
-		}
+	if lockOutOfReach || len(m.exported) == 0 {
+		m.exported, m.mutexes = nil, nil
 	}
 }
 
@@ -71,8 +81,10 @@ func wellKnown(t reflect.Type) func(c *comparison, a, b reflect.Value) bool {
 	switch {
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
 		return sameTime
-	case t == reflect.TypeFor[json.RawMessage]():
+	case t == rawMessageType:
 		return sameJSON
+	case t.Name() == "Regexp" && t.PkgPath() == "regexp":
+		return sameRegexp
 	case t.Name() == "Numeric" && strings.HasSuffix(t.PkgPath(), "/pgtype") && ptr.Implements(reflect.TypeFor[driver.Valuer]()):
 		return sameNumeric
 	case t.PkgPath() == "sync/atomic" && canLoad:
@@ -101,6 +113,13 @@ func sameJSON(_ *comparison, a, b reflect.Value) bool {
 	x, xErr := json.Marshal(a.Interface())
 	y, yErr := json.Marshal(b.Interface())
 	return xErr == nil && yErr == nil && bytes.Equal(x, y)
+}
+
+// sameRegexp refuses one that prefers the longest match, which its text does not say and no
+// method shows. A compiled expression does not change.
+func sameRegexp(_ *comparison, a, b reflect.Value) bool {
+	longest := func(v reflect.Value) bool { return v.FieldByName("longest").Bool() }
+	return longest(a) == longest(b) && fmt.Sprint(a.Addr()) == fmt.Sprint(b.Addr())
 }
 
 // sameNumeric is for pgx, in which 100 is either 100e0 or 1e2.

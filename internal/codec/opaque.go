@@ -22,9 +22,9 @@ type opaque struct {
 func (o *opaque) coder(spare *opaque) *coder {
 	return &coder{
 		write: func(w *writer, v reflect.Value) {
-			data, err := o.encode(v, w.verify)
+			data, err := o.encode(v, w)
 			if err != nil && w.verify && spare != nil {
-				if spareData, spareErr := spare.encode(v, true); spareErr == nil {
+				if spareData, spareErr := spare.encode(v, w); spareErr == nil {
 					w.array(1)
 					data, err = spareData, nil
 				}
@@ -44,28 +44,28 @@ func (o *opaque) coder(spare *opaque) *coder {
 	}
 }
 
-func (o *opaque) encode(v reflect.Value, verify bool) (data []byte, err error) {
+func (o *opaque) encode(v reflect.Value, w *writer) (data []byte, err error) {
 	err = o.call("marshal", func() (err error) {
 		data, err = o.marshal(v.Addr().Interface())
 		return err
 	})
-	if err != nil || !verify || o.lossless {
+	if err != nil || !w.verify || o.lossless {
 		return data, err
 	}
 	decoded := reflect.New(v.Type()).Elem()
 	if err := o.decode(data, decoded); err != nil {
 		return nil, err
 	}
-	return data, o.compare(v, decoded)
+	return data, o.compare(v, decoded, w.inKey)
 }
 
 func (o *opaque) decode(data []byte, v reflect.Value) error {
 	return o.call("unmarshal", func() error { return o.unmarshal(v.Addr().Interface(), bytes.Clone(data)) })
 }
 
-func (o *opaque) compare(v, decoded reflect.Value) error {
+func (o *opaque) compare(v, decoded reflect.Value, ofKey bool) error {
 	var (
-		c    comparison
+		c    = comparison{ofKey: ofKey}
 		same bool
 	)
 	err := o.call("compare", func() error {

@@ -12,14 +12,15 @@ import (
 // Package paths are left out, so that moving a type keeps its data. So are
 // unexported fields: they are stored only by code that chose its own layout, and in
 // a library's types they change with its version.
-func shapeOf(t reflect.Type) string {
-	s := shape{seen: map[reflect.Type]int{}}
+func shapeOf(t reflect.Type, d dialect) string {
+	s := shape{dialect: d, seen: map[reflect.Type]int{}}
 	s.describe(t)
 	return s.String()
 }
 
 type shape struct {
 	strings.Builder
+	dialect
 	seen map[reflect.Type]int // named types, numbered as they appear
 }
 
@@ -30,7 +31,7 @@ func (s *shape) describe(t reflect.Type) {
 			return
 		}
 		s.seen[t] = len(s.seen)
-		s.WriteString(nameOf(t) + "=")
+		s.WriteString(s.name(t) + "=")
 	}
 	if t == timeType {
 		return
@@ -41,7 +42,7 @@ func (s *shape) describe(t reflect.Type) {
 	s.WriteString(t.Kind().String())
 	switch t.Kind() {
 	case reflect.Struct:
-		for f := range t.Fields() {
+		for f := range s.fields(t) {
 			if !holdsNothing(f) && (f.IsExported() || promotesFields(f)) {
 				s.part(f.Name+" ", f.Type)
 			}

@@ -21,11 +21,11 @@ const localName = "Local"
 
 // timeCoder keeps the zone, which msgpack's timestamp has no room for: midnight UTC
 // must not come back as the evening before.
-func timeCoder(forKey bool) *coder {
+func timeCoder() *coder {
 	return &coder{
 		write: func(w *writer, v reflect.Value) {
 			t := *v.Addr().Interface().(*time.Time)
-			if w.verify && (forKey || w.inMapKey) && t != t.UTC() && t != t.Round(0).Local() { // as keys are compared
+			if w.verify && w.inKey && t != t.UTC() && t != t.Round(0).Local() { // as keys are compared
 				w.fail(errTimeInKey)
 			}
 			writeTime(w, t)

@@ -68,8 +68,8 @@ type writer struct {
 	out appender
 	enc *msgpack.Encoder
 
-	verify   bool // whether to refuse what would not come back equal
-	inMapKey bool
+	verify bool // whether to refuse what would not come back equal
+	inKey  bool // of the cache or of a map
 }
 
 var writers = sync.Pool{New: func() any {

@@ -47,9 +47,9 @@ func (f Format[K, V]) decodeHeader(payload []byte) (o Origin, err error) {
 	case err != nil || written == 0 || dec.DecodeMulti(&keys, &values, &o.Time, &o.TTL, &o.NotFoundTTL) != nil,
 		in.Len() > 0 && dec.Decode(&layout) != nil: // the first release wrote no layout
 		return o, fmt.Errorf("%w: its header is malformed", errCorrupt)
-	case keys != f.Keys.Fingerprint():
+	case !f.Keys.Reads(keys):
 		return o, mismatch[K]("key")
-	case values != f.Values.Fingerprint():
+	case !f.Values.Reads(values):
 		return o, mismatch[V]("value")
 	case !f.ReadsLayout(layout):
 		return o, fmt.Errorf("the struct tags or inner fields of %v or %v have changed since the snapshot, and their codec or methods may read those", reflect.TypeFor[K](), reflect.TypeFor[V]())
