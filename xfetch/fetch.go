@@ -139,6 +139,9 @@ func (l *resultLoader[K, V]) Load(j *engine.Job[K, V], flights []*core.Flight[K,
 	}
 	r, err := l.load(j.Context(), flights[0].Key, old)
 	flights[0].Outcome = c.outcomeOfResult(&r, err)
+	if len(r.Tags) == 0 && errors.Is(err, ErrNotFound) {
+		flights[0].Outcome.Tags = unknownTags
+	}
 }
 
 func (c *Cache[K, V]) outcomeOfResult(r *Result[V], err error) core.Outcome[V] {

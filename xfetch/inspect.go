@@ -68,7 +68,7 @@ func (c *Cache[K, V]) inspect(e *entry.Entry[K, V]) (_ EntryInfo, ok bool) {
 		now = c.watch.Now()
 	}
 	return EntryInfo{
-		Age: now.Sub(e.Born), ExpiresIn: e.Expiry.Sub(now), Tags: slices.Clone(e.Tags()), Size: e.Weight(),
+		Age: now.Sub(e.Born), ExpiresIn: e.Expiry.Sub(now), Tags: slices.Clone(withoutAnyTag(e.Tags())), Size: e.Weight(),
 		LoadTime: e.Delta(), ReadRate: c.core.ReadRate(e, now), Stale: !live, NotFound: e.NotFound(),
 	}, true
 }

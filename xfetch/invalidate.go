@@ -3,6 +3,7 @@ package xfetch
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/xfetch/xfetch/internal/core"
 )
@@ -52,19 +53,24 @@ func (c *Cache[K, V]) Delete(ctx context.Context, key K) error {
 }
 
 // DeleteTag deletes every key whose value has the tag, from its [Result] or from
-// [Options.Tags], including a load in flight that turns out to have it.
+// [Options.Tags], including a load in flight that turns out to have it. It also forgets
+// the not-founds whose tags are not known, since their keys may have such a value by now.
 func (c *Cache[K, V]) DeleteTag(ctx context.Context, tag string) error {
 	return c.DeleteTags(ctx, tag)
 }
 
 // DeleteTags is DeleteTag for several tags. With [Options.Remote], they cost about as much as one.
 func (c *Cache[K, V]) DeleteTags(ctx context.Context, tags ...string) error {
+	if len(tags) == 0 {
+		return c.errIfClosed()
+	}
+	tags = slices.Concat(tags, unknownTags)
 	local := func() {
 		for _, tag := range tags {
 			c.core.DeleteTag(tag)
 		}
 	}
-	if c.shared() && len(tags) > 0 {
+	if c.shared() {
 		return c.fleet.DeleteTags(c.valuesOf(ctx), tags, local)
 	}
 	local()
@@ -75,9 +81,12 @@ func (c *Cache[K, V]) DeleteTags(ctx context.Context, tags ...string) error {
 // ones. The next read of each waits for a load, whose loader is shown the old value,
 // and StaleIfError runs from now. Other nodes delete theirs.
 func (c *Cache[K, V]) ExpireTag(ctx context.Context, tag string) error {
-	local := func() { c.core.ExpireTag(tag, c.watch.Now()) }
+	local := func() {
+		c.core.ExpireTag(tag, c.watch.Now())
+		c.core.DeleteTag(anyTag)
+	}
 	if c.shared() {
-		return c.fleet.DeleteTags(c.valuesOf(ctx), []string{tag}, local)
+		return c.fleet.DeleteTags(c.valuesOf(ctx), []string{tag, anyTag}, local)
 	}
 	local()
 	return c.errIfClosed()

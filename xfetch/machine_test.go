@@ -145,7 +145,7 @@ func (m *machine) expectLoad(t *rapid.T, c *modelCall) *modelLoad {
 		l.replaces = e
 	}
 	if e := m.entries[c.key]; e != nil {
-		l.oldTags = e.tags
+		l.oldTags, l.anyTag = e.tags, e.anyTag
 	}
 	m.loads = append(m.loads, l)
 	return l

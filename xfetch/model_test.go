@@ -21,7 +21,7 @@ type model struct {
 
 type modelEntry struct {
 	value                         string
-	notFound                      bool
+	notFound, anyTag              bool // the second: any deleted tag may be its own
 	tags                          []string
 	expiry, revalidate, onFailure time.Duration // the last two are the ends of stale windows
 	born, release                 time.Duration
@@ -39,6 +39,7 @@ type modelLoad struct {
 	dropsSeen  int
 	replaces   *modelEntry
 	oldTags    []string
+	anyTag     bool // as the entry that it replaces, or its result, has
 	forReload  bool
 	booked     bool
 	leader     *modelCall // nil in the background
@@ -92,7 +93,7 @@ func (m *model) invalidate(key string) {
 func (m *model) deleteTag(tag string) {
 	m.dropped = append(m.dropped, tag)
 	for key, e := range m.entries {
-		if slices.Contains(e.tags, tag) {
+		if slices.Contains(e.tags, tag) || e.anyTag {
 			m.invalidate(key)
 		}
 	}
@@ -102,7 +103,7 @@ func (m *model) deleteTag(tag string) {
 // deleted after the load began.
 func (m *model) hasDroppedTag(l *modelLoad, tags []string, n int) bool {
 	return slices.ContainsFunc(m.dropped[l.dropsSeen:max(n, l.dropsSeen)], func(tag string) bool {
-		return slices.Contains(tags, tag) || slices.Contains(l.oldTags, tag)
+		return l.anyTag || slices.Contains(tags, tag) || slices.Contains(l.oldTags, tag)
 	})
 }
 
@@ -155,6 +156,8 @@ func (m *model) finish(l *modelLoad, r textResult, life time.Duration, err error
 	notFound := errors.Is(err, xfetch.ErrNotFound)
 	failed := err != nil && !notFound && !r.Private
 	e := m.newEntry(r, life, notFound)
+	e.anyTag = notFound && !l.forReload && len(r.Tags) == 0
+	l.anyTag = l.anyTag || e.anyTag
 	outdatesOld := l.forReload && (err == nil || notFound) && l.replaces != nil && m.entries[l.key] == l.replaces
 	if m.current[l.key] == l || outdatesOld {
 		if m.current[l.key] == l {

@@ -7,10 +7,27 @@ import (
 	"github.com/xfetch/xfetch/internal/core"
 )
 
+// anyTag is the tag of a not-found that has no value to take its tags from. Whichever tag is
+// deleted may be one that the key's value would have, so each deletion deletes this one too.
+// Snapshots and the shared tier store it.
+const anyTag = "xfetch:not-found"
+
+var unknownTags = []string{anyTag}
+
+// withoutAnyTag returns tags itself, unless that has anyTag.
+func withoutAnyTag(tags []string) []string {
+	if i := slices.Index(tags, anyTag); i >= 0 {
+		return slices.Concat(tags[:i], tags[i+1:])
+	}
+	return tags
+}
+
 // applyOptions gives a value that is about to be stored what Options.Tags, Expires and Size say of it.
 func (c *Cache[K, V]) applyOptions(key K, out *core.Outcome[V]) {
 	if c.opts.Tags != nil && out.Err == nil {
 		out.Tags = withTags(out.Tags, c.opts.Tags(key, out.Value))
+	} else if c.opts.Tags != nil && out.NotFound() {
+		out.Tags = withTags(out.Tags, unknownTags)
 	}
 	if c.opts.Expires != nil && out.Err == nil {
 		if t := c.opts.Expires(key, out.Value); !t.IsZero() {
@@ -36,7 +53,7 @@ func withTags(tags, more []string) []string {
 // keeps those that it has: otherwise DeleteTag would miss a value that was reloaded.
 func (c *Cache[K, V]) inheritTags(f *core.Flight[K, V]) {
 	if c.opts.Tags == nil || f.Outcome.Err != nil {
-		f.Outcome.Tags = f.Tags
+		f.Outcome.Tags = withoutAnyTag(f.Tags)
 	}
 }
 

@@ -100,6 +100,58 @@ func TestOptionsTags(t *testing.T) {
 	})
 }
 
+func TestADeletedTagReachesANotFound(t *testing.T) {
+	reads := map[string]struct {
+		tags func(_, _ string) []string
+		read func(*rig, string) *call
+	}{"Options.Tags": {tagsInValue, (*rig).get}, "a Result with no tags": {nil, (*rig).fetch}}
+	for name, by := range reads {
+		for method, drop := range map[string]func(*rig, context.Context, string) error{"DeleteTag": (*rig).DeleteTag, "ExpireTag": (*rig).ExpireTag} {
+			inBubble(t, name+", "+method, func(t *testing.T) {
+				r := newRig(t, textOptions{Tags: by.tags, NotFoundTTL: ttl})
+				by.read(r, "k")
+				r.next().fails(xfetch.ErrNotFound)
+				by.read(r, "k").failed(xfetch.ErrNotFound)
+				require.Empty(t, r.info("k").Tags)
+				require.NoError(t, drop(r, t.Context(), "red"))
+				reader := by.read(r, "k")
+				r.next().returns("v red")
+				reader.got("v red")
+				require.NoError(t, drop(r, t.Context(), "blue"))
+				r.requireLive("k")
+			})
+		}
+		inBubble(t, name+", in flight", func(t *testing.T) {
+			r := newRig(t, textOptions{Tags: by.tags})
+			early := by.read(r, "k")
+			require.NoError(t, r.DeleteTag(t.Context(), "red"))
+			late := by.read(r, "k")
+			r.next().fails(xfetch.ErrNotFound)
+			early.failed(xfetch.ErrNotFound)
+			r.next().returns("v red")
+			late.got("v red")
+		})
+	}
+	inBubble(t, "from a snapshot that was saved without tags", func(t *testing.T) {
+		before, after := newRig(t, textOptions{NotFoundTTL: ttl}), newRig(t, textOptions{NotFoundTTL: ttl, Tags: tagsInValue})
+		before.get("k")
+		before.next().fails(xfetch.ErrNotFound)
+		var saved bytes.Buffer
+		require.NoError(t, before.Save(&saved))
+		require.NoError(t, after.Restore(&saved))
+		require.Equal(t, 1, after.Len())
+		require.NoError(t, after.DeleteTag(t.Context(), "red"))
+		require.Zero(t, after.Len())
+	})
+	inBubble(t, "but not one whose Result names other tags", func(t *testing.T) {
+		r := newRig(t, textOptions{NotFoundTTL: ttl})
+		r.fetch("k")
+		r.next().ends(textResult{Tags: []string{"blue"}}, xfetch.ErrNotFound)
+		require.NoError(t, r.DeleteTag(t.Context(), "red"))
+		r.fetch("k").failed(xfetch.ErrNotFound)
+	})
+}
+
 // expiresInValue takes a value such as "10s" to expire that long after the call.
 func expiresInValue(_, value string) time.Time {
 	life, err := time.ParseDuration(value)

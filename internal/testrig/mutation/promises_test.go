@@ -14,6 +14,7 @@ var promiseMutations = []mutation{
 	{"5 the same, under random operations", "internal/core/invalidate.go", "s.unlist(key)", "", "xfetch TestEachKeyIsLinearizable"},
 	{"5 a superseded load is stored", "internal/core/finish.go", "h.flights[f.Key] == f", "h.flights[f.Key] != nil", "xfetch TestASupersededLoadLeavesItsSuccessorAlone"},
 	{"5 a late joiner gets a deleted tag's value", "internal/core/read.go", "result.firstDrop <= a.tagDrops", "false", "xfetch TestAgainstTheModel"},
+	{"5 a deleted tag spares not-founds", "xfetch/invalidate.go", "tags = slices.Concat(tags, unknownTags)", "tags = slices.Clone(tags)", "xfetch TestADeletedTagReachesANotFound"},
 	{"6 Goexit goes unnoticed", "internal/engine/job.go", "!j.Abort(err)", "err.Value == nil || !j.Abort(err)", "xfetch TestALoadersPanicIsAnError"},
 	{"7 there is no back-off", "internal/core/backoff.go", "now < f.retryAt", "false", "xfetch TestAFailingOriginIsNotHammered"},
 	{"8 failing keys pile up", "internal/core/backoff.go", "fs.weight >= max(", "false && fs.weight >= max(", "xfetch TestTheHeapStaysFlat"},
