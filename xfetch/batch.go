@@ -1,24 +1,27 @@
 package xfetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"maps"
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
 	"github.com/xfetch/xfetch/internal/engine"
+	"github.com/xfetch/xfetch/internal/sched"
 )
 
 var errNoLoadMany = errors.New("xfetch: there is nothing to load with: neither Options.LoadMany nor Options.Load is set")
 
 // GetMany is Get for several keys. It makes one call of [Options.LoadMany] for
-// the keys that are missing and not being loaded, and refreshes those that fall due
-// together with one call in the background. Keys that are not found are left out. If a load fails or ctx
-// ends, it returns the values that it has, with the first error.
+// the keys that are missing and not being loaded, or one for each [Options.Class], and
+// refreshes those that fall due together in the same way. Keys that are not found are left
+// out. If a load fails or ctx ends, it returns the values that it has, with the first error.
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
-	b := batch[K, V]{cache: c, ctx: ctx, size: len(keys), values: make(map[K]V, len(keys)), err: c.errIfClosed(), firstExpiry: clock.Never}
+	b := batch[K, V]{cache: c, ctx: ctx, keys: keys, values: make(map[K]V, len(keys)), err: c.errIfClosed(), firstExpiry: clock.Never}
 	var rest []K
 	for _, key := range keys {
 		if e := c.core.Hit(&key); e != nil {
@@ -28,7 +31,10 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		}
 	}
 	for len(rest) > 0 && b.resolve(b.read(rest)) {
-		rest = b.dropLapsed()
+		if rest = b.dropLapsed(); len(rest) > 0 && ctx.Err() != nil {
+			// To begin loads and leave them would blame their class for another's delay.
+			return b.values, cmp.Or(b.err, ctx.Err())
+		}
 	}
 	return b.values, b.err
 }
@@ -37,9 +43,11 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 type batch[K comparable, V any] struct {
 	cache  *Cache[K, V]
 	ctx    context.Context
-	size   int // of the call
+	keys   []K // all that the call asked for
 	values map[K]V
 	err    error
+
+	keysHash uint64 // whatever their order; zero until it is needed
 
 	firstExpiry clock.Instant // among the hits
 	notHits     []K           // keys whose values were loaded or stale
@@ -105,25 +113,36 @@ func (b *batch[K, V]) read(keys []K) []keyedAnswer[K, V] {
 
 // book returns the entries that could not be booked, and are due.
 func (b *batch[K, V]) book(entries []*entry.Entry[K, V]) (due []*entry.Entry[K, V]) {
-	if len(entries) == 0 {
-		return nil
+	c := b.cache
+	eachClass(c, entries, keyOfEntry, func(target sched.Target, entries []*entry.Entry[K, V]) {
+		booking := engine.Booking[K, V]{Batch: b.bookedBatch(target)}
+		due = append(due, c.engine.Book(b.ctx, target, func() (engine.Booking[K, V], bool) { return booking, true }, entries...)...)
+	})
+	return due
+}
+
+// batchSeed is secret, so that no client can choose keys that join another's batch.
+var batchSeed = maphash.MakeSeed()
+
+// bookedBatch keeps a refresh to the keys of one call and one class. Calls for the same keys
+// count as one: each key books at a read of its own, and they would never come together.
+func (b *batch[K, V]) bookedBatch(target sched.Target) core.Batch {
+	if b.cache.opts.LoadMany == nil {
+		return core.Batch{}
 	}
-	e, booking := b.cache.engine, engine.Booking[K, V]{}
-	if b.cache.opts.LoadMany != nil {
-		booking.Batch = b.size
+	if b.keysHash == 0 {
+		for _, key := range b.keys {
+			b.keysHash += maphash.Comparable(batchSeed, key)
+		}
 	}
-	return e.Book(b.ctx, e.TargetOf(entries[0].Key), func() (engine.Booking[K, V], bool) { return booking, true }, entries...)
+	return core.Batch{ID: b.keysHash ^ maphash.Comparable(batchSeed, target), Size: len(b.keys)}
 }
 
 func (b *batch[K, V]) refresh(due []*entry.Entry[K, V]) {
 	c := b.cache
-	if c.opts.LoadMany == nil {
-		for _, e := range due {
-			c.engine.Refresh(b.ctx, c.engine.TargetOf(e.Key), c.pickLoad, e)
-		}
-	} else if len(due) > 0 {
-		c.engine.Refresh(b.ctx, c.engine.TargetOf(due[0].Key), c.pickLoadMany, due...)
-	}
+	eachLoad(c, due, keyOfEntry, func(target sched.Target, due []*entry.Entry[K, V]) {
+		c.engine.Refresh(b.ctx, target, c.pickLoadMany, due...)
+	})
 }
 
 // startLoads runs the loads that the batch leads.
@@ -135,13 +154,9 @@ func (b *batch[K, V]) startLoads(answers []keyedAnswer[K, V]) {
 			led = append(led, a.Flight)
 		}
 	}
-	if c.opts.LoadMany == nil {
-		for _, f := range led {
-			c.engine.Start(b.ctx, c.engine.TargetOf(f.Key), c.pickLoad, f)
-		}
-	} else if len(led) > 0 {
-		c.engine.Start(b.ctx, c.engine.TargetOf(led[0].Key), c.pickLoadMany, led...)
-	}
+	eachLoad(c, led, keyOfFlight, func(target sched.Target, led []*core.Flight[K, V]) {
+		c.engine.Start(b.ctx, target, c.pickLoadMany, led...)
+	})
 }
 
 // resolve waits until every answer is a value or an error, and reports whether it had

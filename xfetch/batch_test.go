@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,19 @@ func (r *rig) nextFor(keys string) *heldLoad {
 	load := r.next()
 	require.Equal(r.t, keys, load.key)
 	return load
+}
+
+// nextOf returns loads that may have begun in any order.
+func (r *rig) nextOf(batches ...string) []*heldLoad {
+	r.t.Helper()
+	loads := make([]*heldLoad, len(batches))
+	for range batches {
+		load := r.next()
+		require.Contains(r.t, batches, load.key)
+		loads[slices.Index(batches, load.key)] = load
+	}
+	require.NotContains(r.t, loads, (*heldLoad)(nil))
+	return loads
 }
 
 func TestGetMany(t *testing.T) {

@@ -353,12 +353,16 @@ func TestBookingsThatFallDueTogetherShareALoadMany(t *testing.T) {
 			read()
 			time.Sleep(ttl/keys - 20*time.Millisecond)
 		}
+		readSteadily(time.Second, ttl, read) // the last page has only now stopped changing
+		mu.Lock()
+		sizes = nil
+		mu.Unlock()
 		readSteadily(time.Second, lives*ttl, read)
 
 		mu.Lock()
 		defer mu.Unlock()
 		assert.EqualValues(t, keys, c.Stats().Waits)
-		assert.Less(t, len(sizes)-keys, keys*lives/20)
+		assert.LessOrEqual(t, len(sizes), keys*lives/20)
 		assert.LessOrEqual(t, slices.Max(sizes), page, "no more than a call has asked for")
 	})
 }

@@ -78,6 +78,9 @@ func (c *Cache[K, V]) startEngine() {
 		LoadTimeout: opts.LoadTimeout, MaxConcurrentLoads: opts.MaxConcurrentLoads, DisableAdaptiveLimit: opts.DisableAdaptiveLimit,
 		Load: (*keyLoader[K, V])(c), LoadMany: (*manyLoader[K, V])(c), Class: opts.Class, Complete: c.applyOptions,
 	}
+	if opts.LoadMany == nil {
+		cfg.LoadMany = cfg.Load // see eachLoad
+	}
 	if opts.LoadContext != nil {
 		cfg.Values = c.valuesOf
 	}

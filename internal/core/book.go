@@ -2,7 +2,6 @@ package core
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
@@ -27,11 +26,16 @@ type Booking[K comparable, V any] struct {
 	// that of the core's Driver, and then the booking takes only a pointer's memory.
 	Start func(due []*entry.Entry[K, V])
 	Holds int64 // the bytes that Start keeps alive, which count against MaxBytes
-	// Batch is how many keys the loader may be given at once, or zero if it takes one.
-	// Bookings with a Batch that fall due together share the Start of one of them.
-	Batch int
+	Batch Batch // zero for a loader that takes one key
 	// Once keeps the booking from passing to the next value, which would run its loader again.
 	Once bool
+}
+
+// Batch names bookings whose keys may be loaded by one call. Those with equal Batches
+// that fall due together share the Start of one of them.
+type Batch struct {
+	ID   uint64
+	Size int // the most keys in a call
 }
 
 // Driver runs booked refreshes. Its functions are called with no lock held.
@@ -56,8 +60,7 @@ type bookings[K comparable, V any] struct {
 type booker[K comparable, V any] struct {
 	calendar
 	driver Driver[K, V]
-	taking sync.Mutex   // see takeDue; it is taken before a shard's lock
-	batch  atomic.Int64 // the largest Booking.Batch so far
+	taking sync.Mutex // see takeDue; it is taken before a shard's lock
 }
 
 func (c *Core[K, V]) initBookings() {
@@ -122,10 +125,7 @@ func (c *Core[K, V]) book(h held[K, V], e *entry.Entry[K, V], b Booking[K, V], n
 	if b.Start != nil {
 		h.bookings.keep(e, b)
 	}
-	if int64(b.Batch) > c.booker.batch.Load() {
-		c.booker.batch.Store(int64(b.Batch))
-	}
-	e.SetBooking(c.booker.add(&e.Life, request{start: c.rule.Start(&e.Life), batched: b.Batch > 0, entries: c.Len(), random: c.cfg.Random()}, now))
+	e.SetBooking(c.booker.add(&e.Life, request{start: c.rule.Start(&e.Life), batch: b.Batch, entries: c.Len(), random: c.cfg.Random()}, now))
 	return true
 }
 
@@ -231,17 +231,17 @@ func (c *Core[K, V]) startDue() {
 func (c *Core[K, V]) takeDue(now clock.Instant) (start func([]*entry.Entry[K, V]), due []*entry.Entry[K, V]) {
 	c.booker.taking.Lock()
 	defer c.booker.taking.Unlock()
-	lives, batched := c.booker.takeNext(now, int(c.booker.batch.Load()))
+	lives, batch := c.booker.takeNext(now)
 	if len(lives) == 0 {
 		return nil, nil
 	}
 	start = c.booker.driver.Start
-	if batched {
+	if batch.Size > 0 {
 		start = c.booker.driver.StartMany
 	}
 	for _, life := range lives {
 		e := entry.Of[K, V](life)
-		if b, ok := c.confirm(e, batched, now); ok {
+		if b, ok := c.confirm(e, batch, now); ok {
 			due = append(due, e)
 			if b.Start != nil {
 				start = b.Start
@@ -253,7 +253,7 @@ func (c *Core[K, V]) takeDue(now clock.Instant) (start func([]*entry.Entry[K, V]
 
 // confirm ends a booking that has left the calendar, and reports whether its refresh should
 // start. A value that has expired, as it may while the process is frozen, is left to its next reader.
-func (c *Core[K, V]) confirm(e *entry.Entry[K, V], batched bool, now clock.Instant) (_ Booking[K, V], ok bool) {
+func (c *Core[K, V]) confirm(e *entry.Entry[K, V], batch Batch, now clock.Instant) (_ Booking[K, V], ok bool) {
 	h := c.lock(e.Key, c.table.Hash(e.Key))
 	defer h.Unlock()
 	if e.Booking() == 0 || c.booker.has(&e.Life) {
@@ -265,9 +265,7 @@ func (c *Core[K, V]) confirm(e *entry.Entry[K, V], batched bool, now clock.Insta
 		c.cancelBooking(h.side, e)
 		return b, ok
 	}
-	if batched {
-		b.Batch = max(1, b.Batch)
-	}
+	b.Batch = batch
 	h.bookings.keep(e, b)
 	e.SetBooking(started)
 	return b, true

@@ -22,16 +22,16 @@ func TestAnEntryThatIsBookedAnewIsLeftOutOfItsOldBatch(t *testing.T) {
 	var a Answer[string, string]
 	c.Read(&a, "k", read)
 	require.True(t, a.Book)
-	require.True(t, c.Book(a.Entry, Booking[string, string]{Batch: 3}, read))
+	require.True(t, c.Book(a.Entry, Booking[string, string]{Batch: Batch{Size: 3}}, read))
 
-	taken, batched := c.booker.takeNext(due, 3)
+	taken, batch := c.booker.takeNext(due)
 	require.Len(t, taken, 1)
 	h := c.lock("k", c.table.Hash("k"))
 	c.cancelBooking(h.side, a.Entry)
 	h.Unlock()
 	require.True(t, c.Book(a.Entry, Booking[string, string]{Start: func([]*entry.Entry[string, string]) {}, Once: true}, due))
 
-	_, ok := c.confirm(a.Entry, batched, due)
+	_, ok := c.confirm(a.Entry, batch, due)
 	assert.False(t, ok)
 	require.NoError(t, c.Check(0), "the new booking stands")
 	_, entries := c.takeDue(due)

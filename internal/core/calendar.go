@@ -56,6 +56,7 @@ type periodID struct {
 type period struct {
 	periodID
 	entries []*entry.Life
+	batches []Batch       // of each entry, if the period is batched
 	next    clock.Instant // when the next of them starts
 	place   int           // in the heap
 	full    int64         // periods from this one back that were found crowded
@@ -64,7 +65,7 @@ type period struct {
 // request is what the calendar needs to place a booking.
 type request struct {
 	start   clock.Instant // at the latest
-	batched bool
+	batch   Batch
 	entries int // in the cache
 	random  float64
 }
@@ -89,7 +90,7 @@ func expiryPeriod(l *entry.Life) (_ periodID, periods float64) {
 // it lies before the expiry.
 func (c *calendar) add(e *entry.Life, r request, now clock.Instant) int {
 	last, periods := expiryPeriod(e)
-	id := periodID{index: int64(r.start)>>last.shift - 1, shift: last.shift, batched: r.batched}
+	id := periodID{index: int64(r.start)>>last.shift - 1, shift: last.shift, batched: r.batch != Batch{}}
 	// A refresh starts neither in the past nor in the first half of a life.
 	earliest := max(id.index-int64(entry.MaxLevelling*periods), last.index-int64(periods/2), int64(now)>>id.shift)
 
@@ -107,6 +108,9 @@ func (c *calendar) add(e *entry.Life, r request, now clock.Instant) int {
 		c.setTimer()
 	}
 	p.entries = append(p.entries, e)
+	if p.batched {
+		p.batches = append(p.batches, r.batch)
+	}
 	return int(last.index - id.index)
 }
 
@@ -152,40 +156,56 @@ func (c *calendar) remove(e *entry.Life) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p, i := c.find(e); p != nil {
-		last := len(p.entries) - 1
-		p.entries[i], p.entries[last] = p.entries[last], e
-		c.take(p, 1, nil)
+		c.take(p, i)
 	}
 	if len(c.order) == 0 {
 		c.stopTimer()
 	}
 }
 
-// takeNext takes out the next entry that is due, and if it is batched, others that are due
-// soon, up to batch in all. If none is due, it sets the timer.
-func (c *calendar) takeNext(now clock.Instant, batch int) (due []*entry.Life, batched bool) {
+// takeNext takes out the next entry that is due, with others of its batch that are due
+// soon. If none is due, it sets the timer.
+func (c *calendar) takeNext(now clock.Instant) (due []*entry.Life, batch Batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.order) == 0 || c.order[0].next > now {
 		c.setTimer()
-		return nil, false
+		return nil, batch
 	}
 	p := c.order[0]
-	if !p.batched {
-		batch = 1
-	}
-	if had := len(p.entries); had > batch {
+	had := len(p.entries)
+	batch = p.batchAt(had - 1)
+	due = c.gather(p, batch, []*entry.Life{c.take(p, had-1)})
+	if len(p.entries) > 0 {
 		end := clock.Instant(p.index+1) << p.shift
-		p.next += (end - p.next) / clock.Instant(had) * clock.Instant(batch)
-		heap.Fix(&c.order, 0)
+		p.next += (end - p.next) / clock.Instant(had) * clock.Instant(len(due))
+		heap.Fix(&c.order, p.place)
 	}
-	_, periods := expiryPeriod(p.entries[0])
-	for id := p.periodID; len(due) < batch && id.index <= p.index+int64(gatherShare*periods); id.index++ {
+	_, periods := expiryPeriod(due[0])
+	for id := p.periodID; len(due) < batch.Size && id.index < p.index+int64(gatherShare*periods); {
+		id.index++
 		if later := c.periods[id]; later != nil {
-			c.take(later, batch-len(due), &due)
+			due = c.gather(later, batch, due)
 		}
 	}
-	return due, p.batched
+	return due, batch
+}
+
+// gather moves a period's entries of the batch to due, until that is full.
+func (c *calendar) gather(p *period, batch Batch, due []*entry.Life) []*entry.Life {
+	for i := len(p.batches) - 1; i >= 0 && len(due) < batch.Size; i-- {
+		if p.batches[i] == batch {
+			due = append(due, c.take(p, i))
+		}
+	}
+	return due
+}
+
+func (p *period) batchAt(i int) Batch {
+	if !p.batched {
+		return Batch{}
+	}
+	return p.batches[i]
 }
 
 // postpone sets the timer for another try, when the origin may have room. The pause is short
@@ -199,19 +219,22 @@ func (c *calendar) postpone(now clock.Instant) {
 	}
 }
 
-// take removes up to n entries from the end of a period, and appends them to taken, if any.
-func (c *calendar) take(p *period, n int, taken *[]*entry.Life) {
-	rest := max(0, len(p.entries)-n)
-	if taken != nil {
-		*taken = append(*taken, p.entries[rest:]...)
+// take removes an entry from a period, whose last entry takes its place.
+func (c *calendar) take(p *period, i int) *entry.Life {
+	taken, last := p.entries[i], len(p.entries)-1
+	p.entries[i] = p.entries[last]
+	p.entries = slices.Delete(p.entries, last, last+1)
+	if p.batched {
+		p.batches[i] = p.batches[last]
+		p.batches = p.batches[:last]
 	}
-	if p.entries = slices.Delete(p.entries, rest, len(p.entries)); rest > 0 {
-		return
+	if last == 0 {
+		delete(c.periods, p.periodID)
+		if heap.Remove(&c.order, p.place); len(c.order) == 0 {
+			c.periods, c.order = nil, nil
+		}
 	}
-	delete(c.periods, p.periodID)
-	if heap.Remove(&c.order, p.place); len(c.order) == 0 {
-		c.periods, c.order = nil, nil
-	}
+	return taken
 }
 
 // setTimer makes sure that the timer is due no later than the first period.

@@ -75,14 +75,12 @@ func (c *Core[K, V]) waitingBooking(s *side[K, V], e *entry.Entry[K, V]) (b Book
 	}
 	c.booker.mu.Lock()
 	defer c.booker.mu.Unlock()
-	p, _ := c.booker.find(&e.Life)
+	p, i := c.booker.find(&e.Life)
 	if p == nil {
 		return b, false
 	}
 	b = s.bookings.own[e]
-	if p.batched {
-		b.Batch = max(1, b.Batch)
-	}
+	b.Batch = p.batchAt(i)
 	return b, true
 }
 

@@ -13,8 +13,8 @@ type Booking[K comparable, V any] struct {
 	// Loader runs at most once, since it may use up what it holds. Nil means Config.Load,
 	// or Config.LoadMany if there is a Batch.
 	Loader Loader[K, V]
-	Holds  int64 // the bytes that Loader keeps alive, which count against MaxBytes
-	Batch  int   // how many keys the loader may be given at once, or zero if it takes one
+	Holds  int64      // the bytes that Loader keeps alive, which count against MaxBytes
+	Batch  core.Batch // zero for a loader that takes one key
 }
 
 // Booker returns a reader's booking, or false if it has none to give. It runs as a Picker does.
@@ -50,7 +50,7 @@ func (e *Engine[K, V]) newBooking(caller context.Context, target sched.Target, b
 		return b, ok // the driver's own functions will do, and take no memory
 	}
 	load, values := given.Loader, context.Context(nil)
-	if load == nil && b.Batch > 0 {
+	if load == nil && b.Batch.Size > 0 {
 		load = e.LoadMany
 	} else if load == nil {
 		load = e.Load

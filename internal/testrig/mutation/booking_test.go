@@ -15,6 +15,7 @@ var bookingMutations = []mutation{
 	{"a booking that finds no room is lost", "internal/core/book.go", "if !c.booker.driver.HasRoom() {", "if false {", "xfetch TestABookedRefreshYields"},
 	{"4 a booked load loses its context's values", "internal/engine/book.go", "j.Booked, j.values = true, values", "j.Booked = true", "xfetch TestABookedLoadHasTheValues"},
 	{"bookings are not batched", "internal/core/calendar.go", "gatherShare = 1.0 / 16", "gatherShare = 0", "xfetch TestBookingsThatFallDue"},
+	{"bookings of different calls share a batch", "internal/core/calendar.go", "p.batches[i] == batch", "true", "xfetch TestARefreshKeepsToOneCall"},
 	{"a crowded moment is not levelled", "internal/core/calendar.go", "crowded = 3", "crowded = 3000", "xfetch TestACrowdedMoment"},
 	{"extra loads have no budget", "entry/budget.go", "gain = 16", "gain = 0", "sim TestExtraLoadsStay"},
 	{"a poller gets no allowance", "entry/budget.go", "if h.polled {", "if false {", "sim TestAPollerNeverWaits"},
