@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -39,6 +40,7 @@ type EntryFormat[K comparable, V any] struct {
 
 	fingerprints, layouts [dialects]uint64
 	headers               [dialects][]byte
+	naming                uint64
 }
 
 // NewEntryFormat refuses a type that has no codec and would not come back whole.
@@ -49,6 +51,11 @@ func NewEntryFormat[K comparable, V any](keyCodec Codec[K], codec Codec[V]) (*En
 		return nil, err
 	}
 	f := &EntryFormat[K, V]{Keys: keys, Values: values}
+	if keyCodec == nil {
+		f.naming = xxhash.Sum64String(namingOf(reflect.TypeFor[K]()))
+	} else {
+		f.naming = xxhash.Sum64(appendUint64([]byte(keys.layouts[go126]), keys.Fingerprint()))
+	}
 	for d := range dialects {
 		f.fingerprints[d] = xxhash.Sum64(appendUint64(appendUint64([]byte{entryVersion}, keys.fingerprints[d]), values.fingerprints[d]))
 		f.headers[d] = appendUint64([]byte{msgpcode.FixedArrayLow | 5, entryVersion}, f.fingerprints[d])
@@ -65,6 +72,9 @@ func (f *EntryFormat[K, V]) Fingerprint() uint64 { return f.fingerprints[go126] 
 // FormerFingerprint is the one under which an earlier release, built with Go 1.27, stored
 // the same types. For most types it is no other.
 func (f *EntryFormat[K, V]) FormerFingerprint() uint64 { return f.fingerprints[go127] }
+
+// Naming identifies the encoding of keys. Caches with the same one give a key the same name.
+func (f *EntryFormat[K, V]) Naming() uint64 { return f.naming }
 
 // Layout is a hash of what a codec or a marshaling method may read of the types
 // beyond the fingerprint, such as their struct tags. It is zero if there is no such code.

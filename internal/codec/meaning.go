@@ -45,6 +45,8 @@ func (m *meaning) chooseFields(t reflect.Type) {
 	for f := range t.Fields() {
 		switch i := f.Index[0]; {
 		case holdsNothing(f) || isProtobufCache(t, f):
+		case isProtobuf(t) && f.Name == "unknownFields": // a message's data, like its exported fields
+			m.exported = append(m.exported, i)
 		case isMutex(f.Type):
 			m.mutexes = append(m.mutexes, i)
 		case f.IsExported() && !f.Anonymous && !isLock(f.Type):
@@ -69,8 +71,12 @@ func (m *meaning) chooseFields(t reflect.Type) {
 // isProtobufCache is true of the fields in which a generated message keeps its
 // descriptor and size. Marshaling changes them.
 func isProtobufCache(t reflect.Type, f reflect.StructField) bool {
+	return (f.Name == "state" || f.Name == "sizeCache" || f.Name == "XXX_sizecache") && isProtobuf(t)
+}
+
+func isProtobuf(t reflect.Type) bool {
 	_, isMessage := reflect.PointerTo(t).MethodByName("ProtoMessage")
-	return isMessage && (f.Name == "state" || f.Name == "sizeCache" || f.Name == "XXX_sizecache")
+	return isMessage
 }
 
 // wellKnown returns the rule for a common type that has several forms of one value,
