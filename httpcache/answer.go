@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -35,7 +36,7 @@ type answer struct {
 	origin   *http.Response // likewise, and beside direct
 	direct   *directBody
 	err      error
-	release  func(error) // gives up a passed request's place among the loads
+	turn     *engine.Admission // a passed request's place among the loads
 
 	fwd Reason // of Cache-Status; empty for a hit
 	Report
@@ -108,28 +109,32 @@ func (q *lookup) needsItsOwnRequest(status int) bool {
 
 // cacheStatus returns the Cache-Status of anything but a hit.
 func (a *answer) cacheStatus() string {
-	status := cacheName
-	switch {
-	case a.Reason == reasonMethod:
+	if a.Reason == reasonMethod {
 		return cacheName + "; fwd=method"
+	}
+	var space [96]byte
+	status := append(space[:0], cacheName...)
+	switch {
 	case a.Outcome == OutcomeBypass:
-		status += "; fwd=bypass"
+		status = append(status, "; fwd=bypass"...)
 	case a.fwd != "":
-		status += "; fwd=" + a.fwd.String()
+		status = append(append(status, "; fwd="...), a.fwd...)
 	}
 	if a.origin != nil {
-		status += "; fwd-status=" + strconv.Itoa(a.OriginStatus)
+		status = strconv.AppendInt(append(status, "; fwd-status="...), int64(a.OriginStatus), 10)
 	}
 	switch a.Outcome {
 	case OutcomeMiss, OutcomeRevalidated:
-		return status + "; stored"
+		status = append(status, "; stored"...)
 	case OutcomeCollapsed:
-		return status + "; collapsed"
+		status = append(status, "; collapsed"...)
+	default:
+		status = append(append(status, "; detail="...), a.Reason...)
 	}
-	if status += "; detail=" + a.Reason.String(); a.Credential != "" {
-		status += `; credential="` + a.Credential + `"`
+	if a.Credential != "" {
+		status = append(append(append(status, `; credential="`...), a.Credential...), '"')
 	}
-	return status
+	return string(status)
 }
 
 // size returns the length of the response's body, or -1 if that is not yet known.

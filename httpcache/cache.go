@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/xfetch/xfetch/httpcache/internal/graphql"
+	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -24,13 +23,12 @@ type Cache struct {
 	rules   atomic.Pointer[RuleSet]
 	noRule  rule
 	engine  *xfetch.Cache[string, *response]
+	loads   *engine.Engine[string, *response]
 	lookups sync.Pool
 
-	rooms        rooms
 	memory       budget
 	marks        marks
 	counts       counts
-	recovery     singleflight.Group // see call.run
 	shares       shares
 	documents    graphql.Documents
 	contentBytes atomic.Int64 // see contentBudget
@@ -55,7 +53,6 @@ func New(options Options) (*Cache, error) {
 		Size:                 func(key string, s *response) int64 { return int64(len(key)) + s.size() },
 		Refresh:              options.Refresh,
 		Beta:                 options.Beta,
-		SoftTimeout:          options.LoadTimeout,
 		LoadTimeout:          loadGrace * options.LoadTimeout,
 		MaxConcurrentLoads:   options.MaxConcurrentLoads,
 		DisableAdaptiveLimit: options.DisableAdaptiveLimit,
@@ -67,6 +64,7 @@ func New(options Options) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("httpcache: %w", err)
 	}
+	c.loads = engine.Of[string, *response](c.engine)
 	c.lookups.New = func() any { return &pooledLookup{stripe: c.counts.nextStripe()} }
 	c.memory.setLimits(options.MaxBytes, options.MaxBodyBytes)
 	c.marks = newMarks(c.now())

@@ -21,7 +21,7 @@ func TestDestination(t *testing.T) {
 		return q.destination()
 	}
 	assert.Equal(t, sched.Target{Class: "/products/*"}, of(lookup{}, "http://made.up/products/17"))
-	assert.Equal(t, sched.Target{Origin: "api.example:81", Class: "/search"}, of(lookup{base: http.DefaultTransport}, "http://API.example:81/search"))
+	assert.Equal(t, sched.Target{Origin: "api.example:81", Class: "/search"}, of(lookup{base: &baseTransport{}}, "http://API.example:81/search"))
 	assert.Equal(t, sched.Target{Origin: "app", Ceiling: 4, Class: "/healthz", Exempt: true},
 		of(lookup{route: Route{Origin: "app", MaxConcurrentLoads: 4}}, "/healthz"))
 }

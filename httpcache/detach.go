@@ -23,7 +23,7 @@ func detach(ctx context.Context, r *http.Request) *http.Request {
 		d.Header = http.Header{}
 	}
 	cloneStrings(&d.Method, &d.Proto, &d.Host, &d.RemoteAddr, &d.RequestURI, &d.Pattern)
-	for _, wildcard := range strings.Split(d.Pattern, "{")[1:] {
+	for _, wildcard, more := strings.Cut(d.Pattern, "{"); more; _, wildcard, more = strings.Cut(wildcard, "{") {
 		name := wildcard[:max(strings.IndexAny(wildcard, ".:}"), 0)]
 		if value := d.PathValue(name); value != "" {
 			d.SetPathValue(name, strings.Clone(value))
@@ -57,33 +57,43 @@ func detachFields[M ~map[string][]string](fields M) M {
 	}
 	var text strings.Builder
 	text.Grow(size)
-	own := func(s string) string {
-		text.WriteString(s)
-		return text.String()[text.Len()-len(s):]
-	}
 	copied, space := make(M, len(fields)), make([]string, 0, count)
 	for name, values := range fields {
 		start := len(space)
 		for _, value := range values {
-			space = append(space, own(value))
+			space = append(space, cloneInto(&text, value))
 		}
 		if values != nil { // nil tells net/http to leave a field out
 			values = space[start:len(space):len(space)]
 		}
-		copied[own(name)] = values
+		copied[cloneInto(&text, name)] = values
 	}
 	return copied
 }
 
+// cloneStrings copies strings into one allocation.
 func cloneStrings(all ...*string) {
+	size := 0
 	for _, s := range all {
-		*s = strings.Clone(*s)
+		size += len(*s)
 	}
+	var text strings.Builder
+	text.Grow(size)
+	for _, s := range all {
+		*s = cloneInto(&text, *s)
+	}
+}
+
+// cloneInto returns a copy of s in text, which has room for it.
+func cloneInto(text *strings.Builder, s string) string {
+	text.WriteString(s)
+	return text.String()[text.Len()-len(s):]
 }
 
 // lentValues is a context that never ends, and has another's values until they are
 // recalled. A load may outlive its client, whose context gin and Fiber then give to
-// another request.
+// another request. Use it only through a context that can be cancelled, which hides the
+// owner's cause.
 type lentValues struct {
 	context.Context
 
@@ -92,7 +102,7 @@ type lentValues struct {
 }
 
 func lend(ctx context.Context) *lentValues {
-	return &lentValues{Context: context.Background(), owner: context.WithoutCancel(ctx)}
+	return &lentValues{Context: context.Background(), owner: ctx}
 }
 
 func (l *lentValues) Value(key any) any {

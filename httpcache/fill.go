@@ -2,6 +2,7 @@ package httpcache
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,7 +12,8 @@ import (
 )
 
 const (
-	firstBuffer = 4 << 10
+	// secondBuffer is the least to which the buffer of a body with no length grows.
+	secondBuffer = 4 << 10
 	// readStep is how far a paced body runs ahead of its fastest reader.
 	readStep = 32 << 10
 )
@@ -25,19 +27,18 @@ var (
 
 var errWrongLength = errors.New("httpcache: the origin's body does not match its Content-Length")
 
-// fill is a storable body while it arrives. One goroutine, the pump, reads the
-// origin into a buffer, and each client copies from there at its own pace.
+// fill is a storable body while it arrives. The load writes it into a buffer, and each
+// client copies from there at its own pace.
 //
-// The pump first runs collect, which keeps the whole body for the cache. If that has
+// The load first calls collect, which keeps the whole body for the cache. If that has
 // to give up, relay passes the rest on to the readers that it has, through a sliding
-// buffer. The pump never waits for any reader but the fastest.
+// buffer. The load never waits for any reader but the fastest.
 type fill struct {
-	source   io.ReadCloser
-	declared int64 // its length, or -1
+	declared int64 // its length, or -1; set by open
 	budget   *budget
 
 	mu       sync.Mutex
-	data     []byte // the body from offset base on. Only the pump changes it
+	data     []byte // the body from offset base on
 	base     int64
 	reserved int64 // of budget
 	readers  []*reader
@@ -47,18 +48,15 @@ type fill struct {
 	drained  signal // a reader has moved, come or gone
 }
 
-// newFill returns nil if there is no room for the body.
-func newFill(source io.ReadCloser, declared, limit int64, b *budget) *fill {
-	f := &fill{source: source, declared: -1, budget: b}
-	// One spare byte lets the last read report the end.
-	capacity := min(firstBuffer, limit) + 1
-	if declared > 0 {
-		f.declared, capacity = declared, declared+1
+// open reports false if there is no room for a body of that length.
+func (f *fill) open(declared int64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.declared = -1; declared <= 0 || f.err != nil {
+		return true
 	}
-	if !f.resize(0, capacity) {
-		return nil
-	}
-	return f
+	f.declared = declared
+	return f.resize(0, declared)
 }
 
 // resize moves the data from offset from on to a new buffer, if the budget allows.
@@ -78,31 +76,38 @@ func (f *fill) resize(from, capacity int64) bool {
 
 func (f *fill) end() int64 { return f.base + int64(len(f.data)) }
 
-// collect reads the whole body, if it ends within limit bytes and before ctx does. It
-// calls stream once the origin has flushed, or sent more than streamAfter bytes.
-func (f *fill) collect(ctx context.Context, limit, streamAfter int64, stream func()) ([]byte, error) {
-	for {
-		if err := f.makeRoom(ctx, limit); err != nil {
-			return nil, err
-		}
-		n, err := f.read()
-		switch {
-		case isEOF(err) && f.end() <= limit:
-			return f.data, nil
-		case f.end() > limit:
-			return nil, errTooLarge
-		case err != nil:
-			return nil, err
-		case n == 0 || f.end() > streamAfter:
-			stream()
-		}
-	}
-}
-
-// makeRoom returns once collect may read on.
-func (f *fill) makeRoom(ctx context.Context, limit int64) error {
+// collect keeps p, if the body is still within limit bytes and ctx has not ended. It
+// returns the body's length so far.
+func (f *fill) collect(ctx context.Context, p []byte, limit int64) (int64, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if err := f.pace(ctx); err != nil {
+		return 0, err
+	}
+	size, capacity := f.end()+int64(len(p)), int64(cap(f.data))
+	grown := size // most bodies come in one write
+	if capacity > 0 {
+		grown = max(size, min(max(2*capacity, secondBuffer), limit))
+	}
+	switch {
+	case f.err != nil:
+		return 0, f.err
+	case f.declared > 0 && size > f.declared:
+		return 0, errWrongLength
+	case ctx.Err() != nil:
+		return 0, errTooSlow
+	case size > limit:
+		return 0, errTooLarge
+	case size > capacity && !f.resize(0, grown):
+		return 0, errNoRoom
+	}
+	f.data = append(f.data, p...)
+	f.grew.raise()
+	return size, nil
+}
+
+// pace holds the origin back to the fastest reader while memory is short.
+func (f *fill) pace(ctx context.Context) error {
 	for len(f.readers) > 0 && f.budget.tight() && f.end()-f.fastest() > readStep && ctx.Err() == nil {
 		var pressure <-chan struct{}
 		if len(f.readers) == 1 {
@@ -122,48 +127,23 @@ func (f *fill) makeRoom(ctx context.Context, limit int64) error {
 			return errNoRoom
 		}
 	}
-	switch {
-	case ctx.Err() != nil:
-		return errTooSlow
-	case len(f.data) == cap(f.data) && !f.resize(0, min(2*int64(cap(f.data)), limit)+1):
-		return errNoRoom
-	}
 	return nil
 }
 
-// read adds one read of the origin to the buffer, which must have room.
-func (f *fill) read() (int, error) {
-	// Readers look only at the bytes before this space.
-	n, err := f.source.Read(f.data[len(f.data):min(cap(f.data), len(f.data)+readStep)])
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.data = f.data[:len(f.data)+n]
-	if f.declared > 0 && (f.end() > f.declared || isEOF(err) && f.end() < f.declared) {
-		err = errWrongLength
-	}
-	if isEOF(err) && cap(f.data)-len(f.data) > len(f.data)/8+1 {
-		f.data = bytes.Clone(f.data) // the cache would count the spare capacity
-	}
-	f.err = err
-	f.grew.raise()
-	return n, err
-}
-
-// relay passes on the rest of a body that collect gave up, and closes the fill.
-func (f *fill) relay() {
-	defer f.close()
-	for f.slide() {
-		_, _ = f.read() // the readers get its error
-	}
-}
-
-// slide waits until the fastest reader needs more, and makes room for it. It returns
-// false if the body has ended or has no readers.
-func (f *fill) slide() bool {
+func (f *fill) startRelay() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.relaying = true
 	f.grew.raise()
+}
+
+// relay waits until the fastest reader needs more, and passes on as much of p as fits.
+func (f *fill) relay(p []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.declared > 0 && f.end()+int64(len(p)) > f.declared {
+		f.closeLocked(errWrongLength)
+	}
 	for len(f.readers) > 0 && f.err == nil {
 		unread := f.end() - f.slowest()
 		if need := max(unread+readStep, freeBytes); len(f.readers) == 1 && f.reserved > 0 && (need <= f.reserved/2 || need == freeBytes) {
@@ -173,14 +153,18 @@ func (f *fill) slide() bool {
 			if len(f.data) == cap(f.data) {
 				f.dropRead()
 			}
-			return true
+			p = p[:min(len(p), cap(f.data)-len(f.data))]
+			f.data = append(f.data, p...)
+			f.grew.raise()
+			return len(p), nil
 		}
 		drained := f.drained.next()
 		f.mu.Unlock()
 		<-drained
 		f.mu.Lock()
 	}
-	return false
+	f.closeLocked(io.ErrClosedPipe)
+	return 0, f.err
 }
 
 // dropRead frees at least half of a full buffer. Readers that still need that half
@@ -218,21 +202,34 @@ func (f *fill) slowest() int64 {
 	return offset
 }
 
-// close is the pump's last call. Readers may still take what has arrived.
-func (f *fill) close() {
-	_ = f.source.Close()
+// close ends the body, which is whole if err is nil, and returns it or its error. Only the
+// first call counts. Readers may still take what has arrived.
+func (f *fill) close(err error) ([]byte, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.err == nil {
-		f.err = io.ErrUnexpectedEOF
+	switch {
+	case f.err != nil:
+		return nil, f.err
+	case isEOF(err):
+		err = io.ErrUnexpectedEOF // a transport's, for a connection that closed too soon
+	case err == nil && f.declared > 0 && f.end() != f.declared:
+		err = errWrongLength
+	case err == nil && !f.relaying && cap(f.data)-len(f.data) > len(f.data)/8:
+		f.data = bytes.Clone(f.data) // the cache would count the spare capacity
 	}
-	f.source = nil
+	body := f.data
+	f.closeLocked(cmp.Or(err, io.EOF))
+	return body, err
+}
+
+func (f *fill) closeLocked(err error) {
+	f.err = cmp.Or(f.err, err)
 	f.grew.raise()
 	f.freeIfUnused()
 }
 
 func (f *fill) freeIfUnused() {
-	if f.source == nil && len(f.readers) == 0 {
+	if f.err != nil && len(f.readers) == 0 {
 		f.budget.used.Add(-f.reserved)
 		f.data, f.reserved = nil, 0
 	}
@@ -245,12 +242,18 @@ func (f *fill) join(r *reader) bool {
 	if f.relaying || f.err != nil {
 		return false
 	}
-	f.add(r)
+	f.addLocked(r)
 	return true
 }
 
-// add needs f.mu, unless the pump calls it before anybody else knows the fill.
+// add adds the first client's reader, which takes the body however it goes on.
 func (f *fill) add(r *reader) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.addLocked(r)
+}
+
+func (f *fill) addLocked(r *reader) {
 	r.fill, r.stop = f, math.MaxInt64
 	f.readers = append(f.readers, r)
 	f.drained.raise()

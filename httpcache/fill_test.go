@@ -94,9 +94,7 @@ func TestEveryReaderOfAFillGetsTheOriginsBytes(t *testing.T) {
 			clients.Wait()
 			time.Sleep(time.Minute)
 			assert.Zero(t, transport.memory.used.Load())
-			transport.rooms.mu.Lock()
-			assert.Empty(t, transport.rooms.byKey)
-			transport.rooms.mu.Unlock()
+			assert.Zero(t, transport.Stats().LoadsInFlight)
 			require.NoError(t, transport.Close())
 		})
 	})
@@ -120,6 +118,6 @@ func TestBodyThatPanicsBreaksOffAndFreesItsBuffer(t *testing.T) {
 	require.NoError(t, err)
 	close(released)
 	_, err = io.ReadAll(resp.Body)
-	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.ErrorIs(t, err, errOriginPanicked)
 	assert.Zero(t, transport.memory.used.Load())
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -120,8 +119,6 @@ func isUntyped(h http.Header) bool {
 }
 
 func flushClient(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() }
-
-var copyBuffers = sync.Pool{New: func() any { return new([readStep]byte) }}
 
 // writeArriving sends a body as the origin does.
 func (q *lookup) writeArriving(h http.Header) {

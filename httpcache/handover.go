@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,139 +26,101 @@ type outcome struct {
 	widened      bool   // the origin was asked for more than the client asked
 }
 
-// directBody is the body of a response that is not stored, on its way to the one
-// client whose request fetched it.
-type directBody struct {
-	io.ReadCloser
-	release func() // ends the request to the origin
-	once    sync.Once
-}
-
-func (d *directBody) Close() (err error) {
-	d.once.Do(func() {
-		err = d.ReadCloser.Close()
-		d.release()
-	})
-	return err
-}
-
-// handover passes an outcome from a load to its client, and ends the request to the
-// origin once nobody has a use for it:
-//
-//   - If the clients leave, the load goes on for the cache until the engine ends it.
-//   - If the engine ends it, a response that is still arriving goes on until its
-//     clients leave.
-type handover struct {
-	cancel context.CancelCauseFunc // ends the request to the origin
-	ready  chan struct{}           // closed once delivered is set
-
-	mu        sync.Mutex
-	flight    context.Context // the engine's, once the load has started
-	delivered *outcome
-	users     int  // the clients that wait for the response, or read it
-	left      bool // the first client has gone
-}
-
-// start reports whether the load may go ahead. It may not if its client left while
-// it waited its turn, since it has that client's context values.
-func (h *handover) start(flight context.Context) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.left {
-		h.flight = flight
-	}
-	return !h.left
-}
-
-// claim reports whether the load has started, and so will deliver. If not, it never will.
-func (h *handover) claim() bool {
-	h.mu.Lock()
-	started := h.flight != nil
-	h.left = !started
-	h.mu.Unlock()
-	if !started {
-		h.cancel(nil)
-	}
-	return started
-}
-
-// deliver gives the first client its outcome. Only the first call counts.
-func (h *handover) deliver(o outcome) {
-	h.mu.Lock()
-	first, left := h.delivered == nil, h.left
-	if first {
-		h.delivered = &o
-	}
-	h.mu.Unlock()
-	if first {
-		if left {
-			o.discard()
-		}
-		close(h.ready)
-	}
-}
-
-// abandon gives up the first client's outcome.
-func (h *handover) abandon() {
-	h.mu.Lock()
-	h.left = true
-	delivered := h.delivered
-	h.mu.Unlock()
-	if delivered != nil {
-		delivered.discard()
-	}
-	h.release()
-}
-
-// collect takes a delivered outcome that has no reader.
-func (h *handover) collect(client context.Context) *outcome {
-	o := h.delivered
-	if o.direct == nil {
-		h.release()
-		return o
-	}
-	stop := context.AfterFunc(client, func() { h.cancel(context.Cause(client)) })
-	o.direct.release = func() {
-		stop()
-		h.cancel(nil)
-	}
-	return o
-}
-
-func (h *handover) hold() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.users++
-}
-
-func (h *handover) release() {
-	h.mu.Lock()
-	h.users--
-	idle, flight := h.users == 0, h.flight
-	h.mu.Unlock()
-	switch {
-	case !idle:
-	case flight == nil || flight.Err() != nil:
-		h.cancelIfIdle()
-	default:
-		context.AfterFunc(flight, h.cancelIfIdle)
-	}
-}
-
-func (h *handover) cancelIfIdle() {
-	h.mu.Lock()
-	idle := h.users == 0
-	h.mu.Unlock()
-	if idle {
-		h.cancel(nil)
-	}
-}
-
 func (o *outcome) discard() {
 	if o.direct != nil {
 		_ = o.direct.Close()
 	}
 	if o.body != nil {
 		_ = o.body.Close()
+	}
+}
+
+// directBody is the body of a response that is not stored, on its way to the one
+// client whose request fetched it.
+type directBody struct {
+	io.ReadCloser
+	cancel  context.CancelCauseFunc // ends the request to the origin
+	unwatch func() bool             // nil until the client has it
+	once    sync.Once
+}
+
+func (d *directBody) Close() (err error) {
+	d.once.Do(func() {
+		if err = d.ReadCloser.Close(); d.unwatch != nil {
+			d.unwatch()
+		}
+		d.cancel(nil)
+	})
+	return err
+}
+
+// handover passes an outcome from a load to its first client.
+type handover struct {
+	state atomic.Int32
+	ready chan struct{} // closed once first is set
+	first outcome
+}
+
+// The states of a handover, in order. It may go to abandoned from any.
+const (
+	pending = iota
+	started
+	delivered
+	abandoned
+)
+
+// start reports whether the load may go ahead. It may not if its client left while
+// it waited its turn, since it has that client's context values.
+func (h *handover) start() bool { return h.state.CompareAndSwap(pending, started) }
+
+// withdraw reports whether the load has not started, and sees that it never will.
+func (h *handover) withdraw() bool { return h.state.CompareAndSwap(pending, abandoned) }
+
+// deliver gives the first client its outcome. Only the load calls it, and only once.
+func (h *handover) deliver(o *outcome) {
+	h.first = *o
+	if !h.state.CompareAndSwap(started, delivered) {
+		o.discard()
+	}
+	close(h.ready)
+}
+
+// abandon gives up the first client's outcome, and returns it if it had come.
+func (l *load) abandon() *outcome {
+	defer l.release()
+	if l.state.Swap(abandoned) != delivered {
+		return nil
+	}
+	l.first.discard()
+	return &l.first
+}
+
+// collect takes the first client's outcome. A body that is still to be read keeps the
+// request to the origin open until it is closed.
+func (l *load) collect(client context.Context) *outcome {
+	switch o := &l.first; {
+	case o.direct != nil:
+		o.direct.unwatch = context.AfterFunc(client, func() { l.cancel(context.Cause(client)) })
+	case o.body == nil:
+		l.release()
+	}
+	return &l.first
+}
+
+// hold adds a user of the request to the origin, unless that has been ended. Its users are
+// the load's job, and each client that waits for the response or reads it. So if the
+// clients leave, the load goes on for the cache; and if the job is stopped, it goes on for them.
+func (l *load) hold() bool {
+	for {
+		if n := l.users.Load(); n == 0 || l.users.CompareAndSwap(n, n+1) {
+			return n > 0
+		}
+	}
+}
+
+func (l *load) release() {
+	if l.users.Add(-1) == 0 {
+		l.cancel(nil)
+		_, _ = l.fill.close(context.Canceled) // a router that hangs must not keep the buffer
 	}
 }

@@ -1,19 +1,22 @@
 package httpcache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"math"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/xfetch"
+	"github.com/xfetch/xfetch/internal/core"
 )
 
-// load is one request to the origin that the cache may learn from.
+// load is one request to the origin that the cache may learn from. It is the engine's
+// loader, and the receiver of the origin's response: see Load, begin, write and end.
 //
 // What is shared goes back through the engine. What is for one client alone (its
 // cookies, a private response, an error) never enters the engine: it goes
@@ -21,11 +24,11 @@ import (
 type load struct {
 	cache   *Cache
 	key     key
-	cause   xfetch.Cause
+	cause   core.Cause
 	traits  traits
 	policy  rfc.Policy
 	target  target
-	origin  http.RoundTripper
+	origin  origin
 	request *http.Request // a copy that the origin never sees, and so cannot change
 	// faithful is false for a refresh that lacks context values which shape the response.
 	faithful    bool
@@ -33,25 +36,41 @@ type load struct {
 	laterFields []string // see Route
 
 	handover
+	cancel context.CancelCauseFunc // ends the request to the origin
+	users  atomic.Int32            // of that request: see hold
+	fill   fill
 
-	// Only run and what it calls use the rest.
-	hasFallback bool // stale-if-error may cover a failure. Set before others see the load
-	room        *room
-	outcome     outcome
-	began       time.Time
-	rechecked   *index
+	// Only the load writes the rest. Others may read flight and place once it streams.
+	job       *job
+	flight    *flight
+	old       *response // to be replaced, if this request could have been given it
+	rechecked *response // the index that a refresh checks
+	outcome   outcome
+	began     time.Time
+	sent      time.Time   // the latest request
+	response  *response   // the storable one that is arriving
+	shared    http.Header // its header
+	place     place
+
+	hasFallback bool // stale-if-error may cover a failure
+	narrow      bool // the request is a HEAD, a range or a condition, sent as it came
+	askAgain    bool // a 304 did not describe old
+	streaming   bool
+	concluded   bool
 }
 
-// newLoad copies what it needs of the request. A refresh runs after that has ended.
-func (q *lookup) newLoad(cause xfetch.Cause) *load {
+// newLoad copies what it needs of the request, but for the text of its key, which the
+// caller has copied. A refresh runs after the request has ended.
+func (q *lookup) newLoad(cause core.Cause, keyText string) *load {
 	c, r := q.cache, q.request
 	l := &load{cache: c, key: q.key, cause: cause, traits: q.traits, faithful: true, streamAfter: streamAfter}
-	l.policy, l.target, l.laterFields = q.policy(), newTarget(r, q.url), q.route.LaterFields
-	l.ready, l.users = make(chan struct{}), 1
+	l.key.text, l.policy, l.target, l.laterFields = keyText, q.policy(), newTarget(r, q.url), q.route.LaterFields
+	l.ready, l.fill.budget = make(chan struct{}), &c.memory
+	l.users.Store(1)
 
 	ctx := context.Background()
 	switch {
-	case cause != xfetch.CauseRefresh:
+	case !cause.InBackground():
 		if q.values == nil {
 			q.values = lend(r.Context())
 		}
@@ -64,8 +83,8 @@ func (q *lookup) newLoad(cause xfetch.Cause) *load {
 	}
 	ctx, l.cancel = context.WithCancelCause(ctx)
 	l.request = detach(ctx, r)
-	q.trim(l.request.Header, cause == xfetch.CauseRefresh)
-	if cause == xfetch.CauseRefresh {
+	q.trim(l.request.Header, cause.InBackground())
+	if cause.InBackground() {
 		q.prepareRefresh(l)
 	}
 	return l
@@ -83,81 +102,105 @@ func (q *lookup) policy() rfc.Policy {
 	return p
 }
 
-// run is the engine's loader.
-func (l *load) run(flight context.Context, _ string, previous **response) (result, error) {
+// Load decides whether the origin must be asked, and asks it.
+func (l *load) Load(j *job, flights []*flight) {
+	l.job, l.flight = j, flights[0]
 	var old *response
-	if previous != nil {
-		old = *previous
+	if e := l.flight.Old; e != nil {
+		old = e.Value
 	}
-	isIndex, background := old != nil && old.index != nil, l.cause == xfetch.CauseRefresh
+	isIndex, background := old != nil && old.index != nil, l.cause.InBackground()
 	switch {
 	case isIndex && (!background || !l.faithful):
-		return l.renew(old), nil // its variants have lives of their own
+		l.flight.Outcome = l.renew(old) // its variants have lives of their own
+		return
 	case background && (old == nil || !isIndex && !l.traits.suit(old, &l.key)):
-		return result{}, errDeclined
+		l.flight.Outcome = failedAlone
+		return
 	case !l.faithful:
-		return l.displace(), nil
-	case !l.start(flight):
-		return result{}, errDeclined
+		l.flight.Outcome = l.displace()
+		return
+	case !l.hold() || !l.start():
+		l.flight.Outcome = failedAlone
+		return
+	case isIndex:
+		l.rechecked = old
+	case old != nil && l.traits.suit(old, &l.key): // or its validators would pass off another's page as this client's
+		l.old = old
 	}
-	defer func() { l.deliver(l.outcome) }()
+	j.AfterFunc(l.release)
 	if background {
 		l.abandon()
-		timer := l.cache.options.Clock.AfterFunc(l.cache.options.LoadTimeout, func() { l.cancel(context.DeadlineExceeded) })
-		defer timer.Stop()
+		defer l.cache.options.Clock.AfterFunc(l.cache.options.LoadTimeout, func() { j.Abort(errRefreshTimeout) }).Stop()
 	}
-	if isIndex {
-		return l.recheck(flight, old), nil
-	}
-	if old != nil && !l.traits.suit(old, &l.key) {
-		old = nil // its validators would pass off another's page as this client's
-	}
-	return l.fetch(flight, old)
+	l.fetch()
 }
 
-// fetch asks the origin for the response that is to replace old, which may be nil.
-func (l *load) fetch(flight context.Context, old *response) (result, error) {
-	c, out := l.cache, &l.outcome
-	l.hasFallback = old != nil && old.reuse.StaleIfError > 0
-	l.room = c.rooms.enter(l.key.text)
-	c.rooms.begin(l.room, l)
-	defer func() {
-		c.rooms.end(l.room, l, out.refusal)
-		c.rooms.leave(l.room)
-	}()
-
+// fetch asks the origin for the response that is to replace old.
+func (l *load) fetch() {
+	defer l.end(errOriginPanicked) // unless it has ended by then
+	l.hasFallback = l.old != nil && l.old.reuse.StaleIfError > 0
 	// Until the URL is known to be storable, a client's request has its own effect.
-	narrow := l.traits.conditional || l.request.Method == http.MethodHead
-	if narrow && l.knownStorable(old) {
+	l.narrow = l.traits.conditional || l.request.Method == http.MethodHead
+	if l.narrow && l.knownStorable() {
 		widen(l.request)
-		narrow, out.widened = false, true
+		l.narrow, l.outcome.widened = false, true
 	}
-	l.began, out.revalidating = c.now(), old != nil
-	out.err, out.refusal = errOriginPanicked, reasonOriginError // unless send returns
-	resp, age, err := l.send(old)
+	l.began, l.outcome.revalidating = l.cache.now(), l.old != nil
+	if l.send(l.old); l.askAgain {
+		l.send(nil)
+	}
+}
+
+// send asks the origin, on old's validators if it has any.
+func (l *load) send(old *response) {
+	r := l.request.Clone(l.request.Context())
+	copyContent(r, r)
+	// To a POST, an origin answers a condition that fails with 412.
+	validating := old != nil && old.conditions.Renewable && r.Method != http.MethodPost
+	if validating && old.conditions.ETag != "" {
+		r.Header.Set("If-None-Match", old.conditions.ETag)
+	}
+	if validating && old.conditions.LastModified != "" {
+		r.Header.Set("If-Modified-Since", old.conditions.LastModified)
+	}
+	l.sent = l.cache.now()
+	l.origin.ask(r, l)
+}
+
+// begin judges the response by its header. Unless there is a body to store, that concludes the load.
+func (l *load) begin(resp *http.Response) (wantsBody bool) {
+	c, out, old := l.cache, &l.outcome, l.old
+	validated := resp.StatusCode == http.StatusNotModified && old != nil
+	if validated {
+		_ = resp.Body.Close()
+		if !l.askAgain && !old.conditions.Confirmed(resp.Header) {
+			l.askAgain = true
+			return false
+		}
+	}
 	received := c.now()
-	if out.took = received.Sub(l.began); err != nil {
-		return l.fail(old, err)
+	age, dated := rfc.InitialAge(resp.Header, l.sent, received)
+	if !dated {
+		resp.Header["Date"] = []string{received.UTC().Format(http.TimeFormat)}
 	}
-	out.origin, out.status, out.err, out.refusal = resp, resp.StatusCode, nil, ""
+	out.origin, out.status, out.took = resp, resp.StatusCode, received.Sub(l.began)
 	if rfc.IsFailure(resp.StatusCode) {
-		if l.sharesFailure(old) {
+		if l.sharesFailure() {
 			l.sendDirect(resp, reasonOriginError)
-			return result{}, fmt.Errorf("httpcache: the origin answered %d", resp.StatusCode)
+			return l.conclude(result{Err: fmt.Errorf("httpcache: the origin answered %d", resp.StatusCode)})
 		}
 		c.counts.failures.Add(1)
 	}
-	if narrow && (resp.StatusCode != http.StatusOK || l.request.Method == http.MethodHead) {
-		return l.learn(resp)
+	if l.narrow && (resp.StatusCode != http.StatusOK || l.request.Method == http.MethodHead) {
+		return l.conclude(l.learn(resp))
 	}
 
 	s := &response{status: resp.StatusCode, credentialed: l.traits.credentials, age: age, loaded: received, loadTime: out.took}
 	s.oneUser, s.ruled = l.traits.who == rfc.OneUser, l.traits.ruled
 	h := resp.Header
-	validated := resp.StatusCode == http.StatusNotModified && old != nil
 	var aside http.Header
 	if validated {
-		_ = resp.Body.Close()
 		if (l.traits.who == rfc.Credentialed || rfc.SetsCookie(h)) && !l.judge(old.status, h).Public {
 			h, aside = rfc.SetAside(h) // old's marks do not speak for this user's fields
 		}
@@ -168,27 +211,46 @@ func (l *load) fetch(flight context.Context, old *response) (result, error) {
 	verdict := l.judge(s.status, h)
 	fields := l.selectors(verdict.Vary, h)
 	refusal := l.refusal(&verdict, resp, fields)
-	if refusal != "" && !validated {
+	switch {
+	case validated:
+	case refusal != "":
 		l.sendDirect(resp, refusal)
-		return l.refuse(old, s.status)
+		return l.conclude(l.refuse(old, s.status))
+	case !l.fill.open(resp.ContentLength):
+		l.sendDirect(resp, reasonNoRoom)
+		return l.conclude(declined)
 	}
 
-	shared, own := rfc.Split(h, verdict.Withheld)
-	maps.Copy(own, aside)
-	s.reuse, out.own = verdict.Terms, own
-	o := l.newOffer(flight, fields, h)
+	l.shared, out.own = rfc.Split(h, verdict.Withheld)
+	maps.Copy(out.own, aside)
+	s.reuse, l.response, l.place = verdict.Terms, s, l.placeOf(fields, h)
 	if !validated {
-		return l.receive(resp, s, shared, o, old)
+		return true
 	}
-	s.setHeader(shared)
+	s.setHeader(l.shared)
 	if out.response, out.refusal = s, refusal; refusal != "" {
-		return l.refuse(old, s.status)
+		return l.conclude(l.refuse(old, s.status))
 	}
-	return l.store(s, o)
+	return l.conclude(l.store(s))
 }
 
-func (l *load) knownStorable(old *response) bool {
-	if old != nil || l.cause == xfetch.CauseRefresh {
+// conclude gives r to the engine, and the outcome to the first client. The origin may
+// go on after that, with a body that is not for the cache.
+func (l *load) conclude(r result) (wantsBody bool) {
+	if l.rechecked != nil && (r.Err != nil || r.Value == nil) {
+		r = l.renew(l.rechecked) // only a response that varies by other fields replaces an index
+	}
+	r.Why = uint8(cmp.Or(l.outcome.refusal, reasonUnshared).number())
+	l.concluded, l.flight.Outcome = true, r
+	if !l.streaming {
+		defer l.deliver(&l.outcome)
+	}
+	l.job.FinishEarly()
+	return false
+}
+
+func (l *load) knownStorable() bool {
+	if l.old != nil || l.cause.InBackground() {
 		return true
 	}
 	m := l.cache.marks.find(l.markID(), l.cache.now())
@@ -204,50 +266,6 @@ func widen(r *http.Request) *http.Request {
 		delete(r.Header, name)
 	}
 	return r
-}
-
-// send asks the origin, on old's validators if it has any, and returns the
-// response with its age.
-func (l *load) send(old *response) (*http.Response, time.Duration, error) {
-	r := l.request.Clone(l.request.Context())
-	copyContent(r, r)
-	// To a POST, an origin answers a condition that fails with 412.
-	validating := old != nil && old.conditions.Renewable && r.Method != http.MethodPost
-	if validating && old.conditions.ETag != "" {
-		r.Header.Set("If-None-Match", old.conditions.ETag)
-	}
-	if validating && old.conditions.LastModified != "" {
-		r.Header.Set("If-Modified-Since", old.conditions.LastModified)
-	}
-	sent := l.cache.now()
-	resp, err := l.origin.RoundTrip(r)
-	if err != nil {
-		return nil, 0, err
-	}
-	received := l.cache.now()
-	normalize(resp)
-	if _, isRouter := l.origin.(*routerCall); !isRouter {
-		resp.Header = detachFields(resp.Header) // a router's recorder has done so
-	}
-	age, dated := rfc.InitialAge(resp.Header, sent, received)
-	if !dated {
-		resp.Header.Set("Date", received.UTC().Format(http.TimeFormat))
-	}
-	if resp.StatusCode == http.StatusNotModified && old != nil && !old.conditions.Confirmed(resp.Header) {
-		_ = resp.Body.Close()
-		return l.send(nil)
-	}
-	return resp, age, nil
-}
-
-// normalize allows for the liberties that http.Client allows a RoundTripper.
-func normalize(resp *http.Response) {
-	if resp.Header == nil || !rfc.IsCanonical(resp.Header) {
-		resp.Header = rfc.Canonical(resp.Header)
-	}
-	if resp.Body == nil {
-		resp.Body = http.NoBody
-	}
 }
 
 func (l *load) judge(status int, h http.Header) rfc.Verdict {
@@ -286,6 +304,6 @@ func (l *load) refusal(v *rfc.Verdict, resp *http.Response, fields []string) Rea
 
 // sendDirect gives resp to the first client alone.
 func (l *load) sendDirect(resp *http.Response, why Reason) {
-	l.outcome.direct = &directBody{ReadCloser: resp.Body, release: func() { l.cancel(nil) }}
+	l.outcome.direct = &directBody{ReadCloser: resp.Body, cancel: l.cancel}
 	l.outcome.refusal = why
 }

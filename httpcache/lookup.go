@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"unsafe"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
@@ -32,7 +31,7 @@ const maxUnasked = 64
 type lookup struct {
 	cache   *Cache
 	route   Route
-	base    http.RoundTripper   // a Transport's origin
+	base    *baseTransport      // a Transport's origin
 	writer  http.ResponseWriter // a Handler's client
 	rule    *rule
 	forward *http.Request // as it is passed to the origin
@@ -47,7 +46,7 @@ type lookup struct {
 	reserved  int64  // what it counts for in Cache.contentBytes
 
 	key     key
-	keyText []byte // the memory of key.text, until a miss copies it
+	keyText []byte // the memory of key.text, which a load copies
 	waits   int
 	unasked int
 	retried bool // it has had one wait that does not count
@@ -71,9 +70,7 @@ func (c *Cache) newLookup() *pooledLookup {
 
 // finish reports on the request r, and recycles q.
 func (q *pooledLookup) finish(r *http.Request) {
-	if q.answer.release != nil {
-		q.answer.release(errOriginFailed) // in case of a panic: only the first call counts
-	}
+	q.answer.turn.Done(errOriginFailed) // in case of a panic: only the first call counts
 	c, report := q.cache, q.answer.Report
 	if q.reserved > 0 {
 		c.contentBytes.Add(-q.reserved)
@@ -128,7 +125,6 @@ func (q *lookup) step() (again bool) {
 		q.answerShared(s, info)
 		return false
 	}
-	q.key.text = strings.Clone(q.key.text)
 	return q.miss()
 }
 
@@ -136,18 +132,17 @@ func (q *lookup) step() (again bool) {
 func (q *lookup) miss() (again bool) {
 	c, now := q.cache, q.cache.now()
 	id := c.marks.id(q.key.text, q.traits.who)
-	live, _ := c.engine.Peek(q.key.text)
 	m := c.marks.find(id, now)
-	if live == nil && m.passes() {
+	if m.passes() && c.loads.Core.Peek(q.key.text) == nil {
 		if q.waits > 0 || !c.marks.startProbe(id, m, now) {
 			return q.pass(m.reason())
 		}
 		defer c.marks.endProbe(id, m)
 	}
 
-	got := q.await(live, false)
+	got := q.await(false)
 	if s := got.shared; got.own == nil && s != nil && q.suits(s) && q.rejects(s, got.info) {
-		got = q.await(s, true)
+		got = q.await(true)
 	}
 	s := got.shared
 	switch {

@@ -37,7 +37,7 @@ func TestOriginSlowerThanLoadTimeoutIsStoredAndNotSwamped(t *testing.T) {
 	inBubble(t, Options{}, func(t *testing.T, g gateway) {
 		var origin gauge
 		route := origin.route(func(_ int, w http.ResponseWriter, _ *http.Request) {
-			time.Sleep(35 * time.Second)
+			time.Sleep(35*time.Second - time.Millisecond) // so that no wait ends at the very same instant
 			respond(w, "page", cc, "max-age=3600")
 		})
 		traffic(50, 80*time.Second, func(int) { assert.Equal(t, "page", g.get(route, "/").Body.String()) })

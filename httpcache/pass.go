@@ -12,27 +12,29 @@ import (
 	"github.com/felixge/httpsnoop"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
+	"github.com/xfetch/xfetch/internal/engine"
+	"github.com/xfetch/xfetch/internal/sched"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
 var errOriginFailed = errors.New("httpcache: the origin failed")
 
 // takeTurn waits for a turn at the origin. A closed cache has no limit to keep, and lets every request go.
-func (c *Cache) takeTurn(client context.Context) (done func(error), err error) {
-	done, err = c.engine.Admit(client)
+func (c *Cache) takeTurn(client context.Context, target sched.Target) (*engine.Admission, error) {
+	turn, err := c.loads.Admit(client, target)
 	if errors.Is(err, xfetch.ErrClosed) {
-		return func(error) {}, nil
+		return nil, nil
 	}
-	return done, err
+	return turn, err
 }
 
 // admit gives a request that is to be passed its place among the loads.
 func (q *lookup) admit() {
 	a, client := &q.answer, q.forward.Context()
-	done, err := q.cache.takeTurn(client)
+	turn, err := q.cache.takeTurn(client, q.destination())
 	switch {
 	case err == nil:
-		a.release = done
+		a.turn = turn
 	case errors.Is(err, xfetch.ErrOverloaded):
 		a.fail(overloaded, reasonOverloaded)
 	default:
@@ -55,7 +57,7 @@ func (q *lookup) notePass(began time.Time, status int, err error) {
 	default:
 		err = nil
 	}
-	a.release(err)
+	a.turn.Done(err)
 }
 
 // passage watches for the moment when a passed request's header is final.

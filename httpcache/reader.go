@@ -9,14 +9,15 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
+	"github.com/xfetch/xfetch/internal/sched"
 )
-
-var errChanged = errors.New("httpcache: the client fell behind a shared response, and the origin now sends another")
 
 // reader is one client's place in a fill. Read is for one goroutine, and Close for any.
 type reader struct {
 	fill *fill
+	head *response
 
 	// Guarded by fill.mu.
 	next, stop  int64 // the offsets that it has yet to read
@@ -27,9 +28,11 @@ type reader struct {
 
 	// Set by the client's lookup before the first Read.
 	ctx     context.Context
-	stored  <-chan struct{}               // closed once the cache has the response; may be nil
-	refetch func() (io.ReadCloser, error) // sends the client's own request
-	release func(answered bool)
+	load    *load
+	since   clock.Instant // when the client joined the load
+	request *http.Request // these three are for refetch
+	origin  origin
+	target  sched.Target
 
 	sent      maphash.Hash // of a body with no length, since only there can it fall behind
 	closeOnce sync.Once
@@ -100,10 +103,10 @@ func (r *reader) Read(p []byte) (int, error) {
 	if r.fill.declared < 0 {
 		_, _ = r.sent.Write(p[:n])
 	}
-	if whole && r.stored != nil {
+	if whole {
 		// The client's next request must find the response in the cache.
 		select {
-		case <-r.stored:
+		case <-r.load.flight.Done:
 		case <-r.ctx.Done():
 		}
 	}
@@ -148,36 +151,6 @@ func (r *reader) take(p []byte) (n int, whole bool, err error) {
 	return 0, false, err
 }
 
-// readOwn goes on from the client's own request, if that begins with the bytes that
-// the client has been sent.
-func (r *reader) readOwn(p []byte) (int, error) {
-	if r.rest != nil { // only this goroutine sets it
-		return r.rest.Read(p)
-	}
-	rest, err := r.refetch()
-	if err != nil {
-		return 0, err
-	}
-	var again maphash.Hash
-	again.SetSeed(r.sent.Seed())
-	if _, err = io.CopyN(&again, rest, r.next); err == nil && again.Sum64() != r.sent.Sum64() || isEOF(err) {
-		err = errChanged
-	}
-	r.fill.mu.Lock()
-	if err == nil && r.closed {
-		err = http.ErrBodyReadAfterClose
-	} else if err == nil {
-		r.rest = rest
-	}
-	r.fill.mu.Unlock()
-	if err != nil {
-		_ = rest.Close()
-		_ = r.Close()
-		return 0, err
-	}
-	return rest.Read(p)
-}
-
 func (r *reader) Close() error {
 	r.closeOnce.Do(func() {
 		f := r.fill
@@ -192,9 +165,13 @@ func (r *reader) Close() error {
 		if rest != nil {
 			_ = rest.Close()
 		}
-		if r.release != nil {
-			r.release(answered)
+		if r.load == nil {
+			return // its client left before it came
 		}
+		if !answered { // callers who leave are a sign of congestion, and a HEAD or a range is not
+			r.load.cache.loads.Leave(r.load.flight, r.since)
+		}
+		r.load.release()
 	})
 	return nil
 }

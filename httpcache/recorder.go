@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
@@ -22,27 +23,47 @@ type recorder struct {
 	call   *routerCall
 	http10 bool // the client knows no interim responses
 	ctx    context.Context
-	source *io.PipeReader
-	sink   *io.PipeWriter
-	// unwatch keeps the end of ctx from closing the pipe.
-	unwatch func() bool
+	to     receiver
 
-	// Only the router's goroutine uses these.
+	// Only the router uses these, until it has returned.
 	header    http.Header
-	status    int
-	announced bool
-	streaming bool
+	response  http.Response
+	announced bool // the header is final
+	receiving bool // the receiver wants the body
 	retracted bool
+	failure   error // what the router returned
+	crash     *routerPanic
 
-	ready    chan struct{} // closed once response or err is set
-	response *http.Response
-	err      error
+	// A body that the receiver does not want goes to the client, or nowhere.
+	undecided sync.WaitGroup
+	decided   sync.Once
+	direct    http.ResponseWriter
+}
 
-	ended   chan struct{} // closed when the router has returned, and the next two are set
-	failure error         // what it returned
-	crash   *routerPanic
+// decide says where a body goes that the receiver does not want.
+func (r *recorder) decide(direct http.ResponseWriter) {
+	r.decided.Do(func() {
+		r.direct = direct
+		r.undecided.Done()
+	})
+}
 
-	direct http.ResponseWriter // set before the pipe is closed with errDirect
+// client waits for that decision.
+func (r *recorder) client() (http.ResponseWriter, error) {
+	if r.undecided.Wait(); r.direct == nil {
+		return nil, io.ErrClosedPipe
+	}
+	return r.direct, nil
+}
+
+// unwanted is the body of a router's response. It cannot be read, but only given up.
+type unwanted recorder
+
+func (*unwanted) Read([]byte) (int, error) { return 0, http.ErrNotSupported }
+
+func (u *unwanted) Close() error {
+	(*recorder)(u).decide(nil)
+	return nil
 }
 
 func (r *recorder) Header() http.Header { return r.header }
@@ -52,7 +73,7 @@ func (r *recorder) WriteHeader(status int) {
 	case r.announced:
 		// Too late for the status, but this is all that tells of a failed template
 		// or a recovered panic.
-		r.retracted = r.retracted || status >= http.StatusInternalServerError && r.status < http.StatusInternalServerError
+		r.retracted = r.retracted || status >= http.StatusInternalServerError && r.response.StatusCode < http.StatusInternalServerError
 	case status < http.StatusContinue || status > maxStatus:
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
 	case rfc.IsInterim(status):
@@ -62,22 +83,16 @@ func (r *recorder) WriteHeader(status int) {
 		if !rfc.IsCanonical(h) {
 			h = rfc.Canonical(h)
 		}
-		r.status = status
-		r.response = &http.Response{StatusCode: status, Header: h, Body: r.source}
+		r.announced, r.response = true, http.Response{StatusCode: status, Header: h, Body: (*unwanted)(r)}
 		if r.hasBody() {
 			r.response.ContentLength = rfc.WholeLength(http.StatusOK, h)
 		}
-		r.announce()
+		r.receiving = r.to.begin(&r.response)
 	}
 }
 
-func (r *recorder) announce() {
-	r.announced = true
-	close(r.ready)
-}
-
 func (r *recorder) hasBody() bool {
-	return r.status != http.StatusNoContent && r.status != http.StatusNotModified
+	return r.response.StatusCode != http.StatusNoContent && r.response.StatusCode != http.StatusNotModified
 }
 
 // writeInterim sends a 1xx at once, and leaves the client's header as it was.
@@ -106,44 +121,39 @@ func (r *recorder) Write(p []byte) (int, error) {
 	if !r.hasBody() {
 		return 0, http.ErrBodyNotAllowed
 	}
-	piped, err := r.pipe(p)
-	if !r.streaming {
-		return piped, err
+	if r.receiving {
+		return r.to.write(p)
 	}
-	n, err := r.direct.Write(p[piped:])
-	return piped + n, err
-}
-
-// pipe waits until the load has read p, or the response has become a stream.
-// Even an empty p waits for one or the other.
-func (r *recorder) pipe(p []byte) (int, error) {
-	if r.streaming {
-		return 0, nil
+	w, err := r.client()
+	if err != nil {
+		return 0, err
 	}
-	n, err := r.sink.Write(p)
-	r.streaming = errors.Is(err, errDirect)
-	return n, err
+	return w.Write(p)
 }
 
 func (r *recorder) Flush() { _ = r.FlushError() }
 
-// FlushError tells a load, by an empty write, to stream what it has.
 func (r *recorder) FlushError() error {
-	r.WriteHeader(http.StatusOK)
-	if _, err := r.pipe(nil); !r.streaming {
+	if r.WriteHeader(http.StatusOK); r.receiving {
+		r.to.flush()
+		return r.ctx.Err()
+	}
+	w, err := r.client()
+	if err != nil {
 		return err
 	}
-	return http.NewResponseController(r.direct).Flush()
+	return http.NewResponseController(w).Flush()
 }
 
 // Hijack makes the response a stream that has no header. It fails if there is no
 // client, or if the response may yet be stored, and then spoils the response.
 func (r *recorder) Hijack() (conn net.Conn, buffered *bufio.ReadWriter, err error) {
-	if r.announced {
-		_, _ = r.pipe(nil)
+	var direct http.ResponseWriter
+	if r.announced && !r.receiving {
+		direct, _ = r.client()
 	}
 	err = errNoClient
-	if r.streaming || !r.announced {
+	if direct != nil || !r.announced {
 		err = r.call.withClient(func(w http.ResponseWriter) (err error) {
 			conn, buffered, err = http.NewResponseController(w).Hijack()
 			r.call.hijacked = err == nil
@@ -176,12 +186,16 @@ func (r *recorder) CloseNotify() <-chan bool {
 // end closes the body, which is whole if err is nil. Only the first call counts.
 func (r *recorder) end(err error) {
 	if !r.announced && err != nil {
-		r.err = err
-		r.announce()
+		r.announced = true
+		r.decide(nil)
+		r.to.end(err)
 	}
 	if err == nil && r.retracted {
 		err = errRetracted
 	}
-	r.WriteHeader(http.StatusOK)
-	_ = r.sink.CloseWithError(err)
+	if r.WriteHeader(http.StatusOK); r.receiving {
+		r.receiving = false
+		r.decide(nil)
+		r.to.end(err)
+	}
 }

@@ -1,33 +1,42 @@
 package httpcache
 
 import (
-	"context"
+	"strings"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/xfetch"
+	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 )
 
-// chooseRefresh returns the loader of a background refresh, or nil for any other cause.
-// live is the entry to be replaced, if it is still fresh.
-func (q *lookup) chooseRefresh(cause xfetch.Cause, live *response) loader {
-	if cause != xfetch.CauseRefresh {
+type booking = engine.Booking[string, *response]
+
+// keepFresh books or starts the refresh that a read asks for.
+func (q *lookup) keepFresh(a *read) {
+	if !a.Book && !a.Refresh {
+		return
+	}
+	var live *response // the entry to be replaced, if it is still fresh
+	if !a.Stale {
+		live = a.Entry.Value
+	}
+	pick := func(core.Cause) loader {
+		if l := q.newRefresh(live); l != nil {
+			return l
+		}
 		return nil
 	}
-	if l := q.newRefresh(live); l != nil {
-		return l.run
-	}
-	return nil
+	q.cache.loads.KeepFresh(q.request.Context(), q.destination(), a, pick, func() (booking, bool) { return q.book(live) })
 }
 
-// book returns a refresh that may wait for most of live's life, and the bytes that it
-// holds meanwhile. Credentials are never kept: they may be revoked before it is sent.
-func (q *lookup) book(live *response) (_ loader, holds int64) {
+// book returns a refresh that may wait for most of live's life. Credentials are never
+// kept: they may be revoked before it is sent.
+func (q *lookup) book(live *response) (_ booking, ok bool) {
 	if q.traits.secret || live.index != nil {
-		return nil, 0
+		return booking{}, false
 	}
 	l := q.newRefresh(live)
 	if l == nil {
-		return nil, 0
+		return booking{}, false
 	}
 	const perLoad, perField = 2 << 10, 96 // the structs and the map; a map slot and a slice
 	r := l.request
@@ -37,7 +46,7 @@ func (q *lookup) book(live *response) (_ loader, holds int64) {
 			size += perField + len(name) + len(value)
 		}
 	}
-	return l.run, int64(size)
+	return booking{Loader: l, Holds: int64(size)}, true
 }
 
 // newRefresh returns nil if the request should leave the fresh entry live to others.
@@ -51,7 +60,7 @@ func (q *lookup) newRefresh(live *response) *load {
 	case live.index == nil && !q.suits(live):
 		return nil
 	}
-	l := q.newLoad(xfetch.CauseRefresh)
+	l := q.newLoad(core.Early, strings.Clone(q.key.text))
 	if live != nil && live.index == nil && !l.faithful {
 		return nil
 	}
@@ -60,7 +69,9 @@ func (q *lookup) newRefresh(live *response) *load {
 
 func (q *lookup) prepareRefresh(l *load) {
 	options := &q.cache.options
-	if l.origin = q.base; l.origin == nil {
+	if q.base != nil {
+		l.origin = q.base
+	} else {
 		next := q.route.Next
 		if q.route.Refresh != nil {
 			next = q.route.Refresh(q.request)
@@ -70,13 +81,4 @@ func (q *lookup) prepareRefresh(l *load) {
 	// Outer middleware may have put the language or the user in the context.
 	carried := options.RefreshContext != nil || q.route.Refresh != nil
 	l.faithful = (carried || !q.traits.outerVary) && (options.UserKey == nil || options.UserKey(l.request) == q.user)
-}
-
-// recheck renews an index, unless the origin now varies by other fields.
-func (l *load) recheck(flight context.Context, old *response) result {
-	l.rechecked = old.index
-	if fetched, err := l.fetch(flight, nil); err == nil && fetched.Value != nil {
-		return fetched
-	}
-	return l.renew(old)
 }

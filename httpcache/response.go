@@ -33,6 +33,7 @@ type response struct {
 	oneUser, ruled bool // see basis
 	unprefixed     bool // the first release stored it, with no tags for prefix purges
 	tagBytes       int
+	arriving       *load // only in the header that a load shows while the body arrives
 
 	stamp   atomic.Pointer[stamp]
 	senders atomic.Int32 // see budget.pin

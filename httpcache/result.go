@@ -3,12 +3,15 @@ package httpcache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/xfetch"
+	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/sched"
 )
 
 const (
@@ -26,7 +29,7 @@ const (
 )
 
 // result is what a load tells the engine, and through it everybody who waited.
-type result = xfetch.Result[*response]
+type result = core.Outcome[*response]
 
 // A load with nothing to share has a nil value, and is one of these.
 var (
@@ -34,39 +37,38 @@ var (
 	declined = result{Private: true}
 	// refused removes the old entry.
 	refused = result{NoStore: true}
+	// failedAlone is like declined, for a load that does not show that the origin works.
+	// It neither ends a back-off nor adds to it, and another client may yet refresh.
+	failedAlone = result{Private: true, Err: errors.New("httpcache: the load has nothing to share")}
 )
 
-// errDeclined is like declined, for a load that does not show that the origin works.
-// It neither ends a back-off nor adds to it, and another client may yet refresh.
-var errDeclined = xfetch.PrivateError(errors.New("httpcache: the load has nothing to share"))
-
-var errOriginPanicked = errors.New("httpcache: the base transport panicked")
+var (
+	errOriginPanicked = errors.New("httpcache: the base transport panicked")
+	errRefreshTimeout = fmt.Errorf("httpcache: a refresh exceeded LoadTimeout: %w", context.DeadlineExceeded)
+)
 
 // sharesFailure reports whether a failure of this load is told to the engine, which
 // then backs off and serves old while its window lasts. With nothing to serve instead,
 // each client is better off with the origin's own answer.
-func (l *load) sharesFailure(old *response) bool {
-	return l.hasFallback || old != nil && l.cause != xfetch.CauseMiss
+func (l *load) sharesFailure() bool {
+	return l.hasFallback || l.old != nil && l.cause != core.Miss
 }
 
 // fail reports a load that brought no whole response.
-func (l *load) fail(old *response, err error) (result, error) {
+func (l *load) fail(err error) result {
 	out := &l.outcome
 	if out.err, out.refusal = err, reasonOriginError; !isOriginFailure(err) {
 		out.refusal = rfc.RefusedStatus
-		return l.refuse(old, statusOf(err))
+		return l.refuse(l.old, statusOf(err))
 	}
-	switch cause := context.Cause(l.request.Context()); {
-	case errors.Is(cause, context.DeadlineExceeded):
-		err = errors.Join(errors.New("httpcache: a refresh exceeded LoadTimeout"), cause)
-	case cause != nil:
-		return result{}, errDeclined // nobody wanted it any more
+	if l.request.Context().Err() != nil {
+		return failedAlone // nobody wanted it any more
 	}
-	if isUnreachable(err) || l.sharesFailure(old) {
-		return result{}, err
+	if isUnreachable(err) || l.sharesFailure() {
+		return result{Err: err}
 	}
 	l.cache.counts.failures.Add(1)
-	return result{}, errDeclined
+	return failedAlone
 }
 
 // isUnreachable reports whether a base transport could not connect, which is the same
@@ -80,7 +82,7 @@ func (l *load) markID() markID { return l.cache.marks.id(l.key.text, l.traits.wh
 
 // learn reports the answer to a HEAD, a range or a condition that was sent as it came.
 // That cannot be stored, but its header tells whether the whole response could.
-func (l *load) learn(resp *http.Response) (result, error) {
+func (l *load) learn(resp *http.Response) result {
 	status := resp.StatusCode
 	if status == http.StatusPartialContent || status == http.StatusNotModified {
 		status = http.StatusOK
@@ -90,20 +92,20 @@ func (l *load) learn(resp *http.Response) (result, error) {
 	if refusal == "" {
 		l.sendDirect(resp, reasonPartial)
 		l.cache.marks.set(l.markID(), reasonPartial, 0, l.cache.now())
-		return declined, nil
+		return declined
 	}
 	if l.sendDirect(resp, refusal); status >= http.StatusBadRequest {
-		return result{}, errDeclined // a plain GET may do better
+		return failedAlone // a plain GET may do better
 	}
 	return l.refuse(nil, status)
 }
 
 // refuse reports a response that cannot be stored.
-func (l *load) refuse(old *response, status int) (result, error) {
+func (l *load) refuse(old *response, status int) result {
 	if rfc.IsTransient(status) {
-		return result{}, errDeclined // when the origin recovers, its clients should share a load
+		return failedAlone // when the origin recovers, its clients should share a load
 	}
-	if l.cause != xfetch.CauseRefresh {
+	if !l.cause.InBackground() {
 		l.cache.marks.refuse(l.markID(), l.outcome.refusal, l.cache.now())
 	}
 	r := l.displace()
@@ -111,9 +113,9 @@ func (l *load) refuse(old *response, status int) (result, error) {
 		r = declined // other clients may still have use for the old one
 	}
 	if r.Private && status >= http.StatusBadRequest {
-		return result{}, errDeclined
+		return failedAlone
 	}
-	return r, nil
+	return r
 }
 
 // displace ends the stale windows of a response that cannot be renewed, and
@@ -125,31 +127,39 @@ func (l *load) displace() result {
 	return refused
 }
 
-// newOffer says where a response with header h will stand, if fields select it.
-func (l *load) newOffer(flight context.Context, fields []string, h http.Header) *offer {
-	o := &offer{load: l, flight: flight, tags: l.target.tags(h)}
+// place is where a response will stand.
+type place struct {
+	tags []string
+	// If it varies by more than its key covers, the key gets an index, and it a key of its own.
+	index   *index
+	variant string
+}
+
+// placeOf returns the place of a response with header h, if fields select it.
+func (l *load) placeOf(fields []string, h http.Header) place {
+	p := place{tags: l.target.tags(h)}
 	if len(fields) > 0 {
-		o.index = newIndex(fields)
-		o.variant = string(o.index.appendVariant(nil, l.request, false))
+		p.index = newIndex(fields)
+		p.variant = string(p.index.appendVariant(nil, l.request, false))
 	}
-	return o
+	return p
 }
 
 // store returns the result for s, or for an index above it.
-func (l *load) store(s *response, o *offer) (result, error) {
-	c, out := l.cache, &l.outcome
+func (l *load) store(s *response) result {
+	c, out, o := l.cache, &l.outcome, &l.place
 	if out.status != http.StatusNotModified {
 		switch out.refusal = l.traits.bodyRefusal(out.origin.Header, s.body, out.origin.ContentLength); out.refusal {
 		case reasonUnfinished:
-			return result{}, errDeclined // like a 500, it says nothing of the URL
+			return failedAlone // like a 500, it says nothing of the URL
 		case reasonGraphQLErrors:
 			return l.refuse(nil, s.status)
 		}
 	}
 	s.tagBytes = tagBytes(o.tags)
 	stored := result{
-		Value: s, Tags: o.tags, Expires: s.loaded.Add(s.reuse.Lifetime - s.age),
-		StaleWhileRevalidate: s.reuse.StaleWhileRevalidate, StaleIfError: s.reuse.StaleIfError,
+		Value: s, Tags: o.tags, Expiry: c.loads.Watch.InstantOf(s.loaded.Add(s.reuse.Lifetime - s.age)), OwnExpiry: true,
+		Windows: entry.Windows{StaleWhileRevalidate: s.reuse.StaleWhileRevalidate, StaleIfError: s.reuse.StaleIfError},
 	}
 	if s.conditions.Renewable && l.request.Method != http.MethodPost {
 		stored.Keep = keepForValidation
@@ -165,21 +175,39 @@ func (l *load) store(s *response, o *offer) (result, error) {
 	}
 	if o.index == nil {
 		l.chargeUser(l.key.text, s)
-		return stored, nil
+		return stored
 	}
-	if l.rechecked != nil && l.rechecked.selects(o.index.Fields) {
+	if l.rechecked != nil && l.rechecked.index.selects(o.index.Fields) {
 		// The variant is not stored: no new index would guard it against a purge
 		// that came while it was fetched.
-		return declined, nil
+		return declined
 	}
 	// The index has the variant's tags for the same reason.
-	stored.LoadTime = s.loadTime
+	stored.Took = s.loadTime
 	index := l.indexResult(o.index, o.tags, s.loadTime)
 	l.chargeUser(l.key.text, index.Value)
 	l.chargeUser(o.variant, s)
-	_, _, err := c.engine.Fetch(o.flight, o.variant, func(context.Context, string, **response) (result, error) { return stored, nil })
-	return index, err
+	index.Err = l.storeVariant(stored)
+	return index
 }
+
+// storeVariant stores a response under the key that its new index leads to. It does so
+// as a load, because a Set would tell the whole fleet of a change.
+func (l *load) storeVariant(stored result) error {
+	e, ctx := l.cache.loads, l.job.Context()
+	var a read
+	if e.Read(&a, l.place.variant); a.Leader {
+		e.Start(ctx, sched.Target{Exempt: true}, func(core.Cause) loader { return new(readyMade(stored)) }, a.Flight)
+		if e.Wait(ctx, &a, nil); a.Flight != nil {
+			return a.Flight.Ending().Err
+		}
+	}
+	return a.Err
+}
+
+type readyMade result
+
+func (r *readyMade) Load(_ *job, flights []*flight) { flights[0].Outcome = result(*r) }
 
 func (l *load) renew(old *response) result {
 	renewed := l.indexResult(old.index, l.target.tags(nil), old.loadTime)
@@ -190,8 +218,9 @@ func (l *load) renew(old *response) result {
 func (l *load) indexResult(ix *index, tags []string, took time.Duration) result {
 	return result{
 		Value: &response{index: ix, credentialed: l.traits.credentials, tagBytes: tagBytes(tags), loadTime: took}, Tags: tags,
-		Expires: l.cache.now().Add(indexLifetime), StaleWhileRevalidate: indexGrace, LoadTime: took,
-		Keep: indexGrace, // so that after a soft purge it still leads to the stale variants
+		Expiry: l.cache.loads.Watch.Now().Add(indexLifetime), OwnExpiry: true, Took: took,
+		// Keep is so that after a soft purge it still leads to the stale variants.
+		Windows: entry.Windows{StaleWhileRevalidate: indexGrace, Keep: indexGrace},
 	}
 }
 

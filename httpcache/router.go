@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
@@ -12,16 +11,15 @@ import (
 	"sync"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/internal/stack"
 )
 
 var (
 	errHijacked  = errors.New("httpcache: the router took over the connection")
 	errRetracted = errors.New("httpcache: the router reported an error after it had begun its response")
 	errNoClient  = fmt.Errorf("httpcache: no client is waiting for this response: %w", http.ErrNotSupported)
-	// errDirect tells a recorder, through its pipe, to write to the client from now on.
-	errDirect = errors.New("httpcache: streaming")
 )
+
+var absentServer = new(http.Server)
 
 // routerPanic is a router's panic, or its call of runtime.Goexit.
 type routerPanic struct{ value any }
@@ -65,54 +63,35 @@ func isOriginFailure(err error) bool {
 	return status == 0 || status >= http.StatusInternalServerError
 }
 
-// routerCall makes a router look like a transport to a load, so that one set of
-// rules serves both. The router runs on a goroutine of its own and writes into
-// a pipe. If the response is not to be stored, the pipe is taken out again and
-// the router writes to the client.
+// routerCall is a router as the origin of one request's loads. The router writes into a
+// recorder. If the response is not to be stored, it then writes through that to the client.
 type routerCall struct {
 	next    Next
 	logger  *slog.Logger
 	running sync.WaitGroup
-	latest  *recorder // written by the load, and read once it has finished
+	latest  *recorder // written by the load, and read once it has delivered
 
-	// mu is held for each use of client by the router before the pipe is taken
-	// out. Serve calls dismiss before it writes anything but a streamed response.
+	// mu is held for each use of client by the router before it is given the
+	// client's writer. Serve calls dismiss before it writes anything but a streamed response.
 	mu        sync.Mutex
 	client    http.ResponseWriter // nil in a refresh, and after dismiss
 	dismissed bool
 	hijacked  bool
 }
 
-// RoundTrip starts the router, and returns once it has written its header.
-func (v *routerCall) RoundTrip(r *http.Request) (*http.Response, error) {
+func (v *routerCall) ask(r *http.Request, to receiver) {
 	if r.Context().Value(http.ServerContextKey) == nil {
 		// Without it, ReverseProxy ends a body that broke off as if it were whole.
-		r = r.WithContext(context.WithValue(r.Context(), http.ServerContextKey, new(http.Server)))
+		r = r.WithContext(context.WithValue(r.Context(), http.ServerContextKey, absentServer))
 	}
 	if !v.admit() {
-		return nil, errNoClient
+		to.end(errNoClient)
+		return
 	}
-	rec := &recorder{call: v, ctx: r.Context(), http10: isHTTP10(r), header: http.Header{}, ready: make(chan struct{}), ended: make(chan struct{})}
-	rec.source, rec.sink = io.Pipe()
-	// A router that hangs and ignores its context must not hold the load's buffer.
-	rec.unwatch = context.AfterFunc(rec.ctx, func() { _ = rec.sink.CloseWithError(rec.ctx.Err()) })
-	v.latest = rec
-	go v.run(rec, r)
-	select {
-	case <-rec.ready:
-	case <-rec.ctx.Done():
-		return nil, rec.ctx.Err()
-	}
-	if rec.response == nil {
-		return nil, rec.err
-	}
-	return rec.response, nil
-}
-
-func (v *routerCall) run(rec *recorder, r *http.Request) {
-	stack.Grow()
 	defer v.running.Done()
-	defer close(rec.ended)
+	rec := &recorder{call: v, to: to, ctx: r.Context(), http10: isHTTP10(r), header: http.Header{}}
+	rec.undecided.Add(1)
+	v.latest = rec
 	returned := false
 	defer func() {
 		switch {
@@ -173,7 +152,6 @@ func (v *routerCall) withClient(use func(http.ResponseWriter) error) error {
 func (v *routerCall) stream(a *answer) error {
 	defer a.direct.Close()
 	w, rec := v.client, v.latest
-	rec.unwatch()
 	h := w.Header()
 	_ = v.withClient(func(http.ResponseWriter) error {
 		if !v.hijacked {
@@ -185,10 +163,9 @@ func (v *routerCall) stream(a *answer) error {
 		}
 		return nil
 	})
-	rec.direct = w
-	_ = rec.source.CloseWithError(errDirect)
+	rec.decide(w)
 
-	<-rec.ended
+	v.running.Wait()
 	if rec.crash != nil {
 		panic(rec.crash.value)
 	}

@@ -17,7 +17,7 @@ import (
 // [net/http/httputil.ReverseProxy].
 type Transport struct {
 	*Cache
-	base http.RoundTripper
+	base baseTransport
 }
 
 // NewTransport returns a cache in front of base, or of [http.DefaultTransport]
@@ -31,7 +31,7 @@ func NewTransport(base http.RoundTripper, options Options) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Transport{Cache: cache, base: base}, nil
+	return &Transport{Cache: cache, base: baseTransport{base}}, nil
 }
 
 // RoundTrip answers r from the cache or the origin.
@@ -40,7 +40,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.base.RoundTrip(r) // which names the fault
 	}
 	q := t.newLookup()
-	q.base = t.base
+	q.base = &t.base
 	defer q.finish(r)
 	q.resolve(r, nil)
 	a := &q.answer
@@ -70,7 +70,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // CloseIdleConnections passes on [http.Client.CloseIdleConnections].
 func (t *Transport) CloseIdleConnections() {
-	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+	if base, ok := t.base.RoundTripper.(interface{ CloseIdleConnections() }); ok {
 		base.CloseIdleConnections()
 	}
 }

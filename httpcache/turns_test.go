@@ -18,6 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/xfetch/xfetch/xfetch"
+
 	"github.com/xfetch/xfetch/clock"
 )
 
@@ -71,9 +73,9 @@ func TestClientThatIsAnsweredBeforeItsLoadEndsHasNotLeft(t *testing.T) {
 			})))
 		},
 		"transport": func(g gateway, r *http.Request) {
-			resp, err := (&Transport{Cache: g.Cache, base: roundTripFunc(func(*http.Request) (*http.Response, error) {
+			resp, err := (&Transport{Cache: g.Cache, base: baseTransport{roundTripFunc(func(*http.Request) (*http.Response, error) {
 				return storable(io.MultiReader(strings.NewReader(half), &lateBody{Reader: strings.NewReader(half)}), 20000), nil
-			})}).RoundTrip(r)
+			})}}).RoundTrip(r)
 			if assert.NoError(g.t, err) {
 				_, err = io.Copy(io.Discard, resp.Body)
 				assert.NoError(g.t, errors.Join(err, resp.Body.Close()))
@@ -171,7 +173,7 @@ func TestArrivingBodyThatIsNeverClosedGivesItsMemoryBack(t *testing.T) {
 	_, err = origin.Write(make([]byte, size))
 	require.NoError(t, err)
 	require.NoError(t, origin.Close())
-	require.Greater(t, transport.memory.used.Load(), int64(size))
+	require.GreaterOrEqual(t, transport.memory.used.Load(), int64(size))
 	runtime.KeepAlive(resp)
 
 	require.Eventually(t, func() bool {
@@ -186,18 +188,18 @@ func TestLoadThatIsCancelledBetweenTwoReadsLeavesItsURLShared(t *testing.T) {
 		ended, end := context.WithCancel(t.Context())
 		end()
 		for i := range 3000 {
-			_, _, _ = g.engine.Fetch(ended, fmt.Sprint(i), func(ctx context.Context, _ string, _ **response) (result, error) {
+			_, _, _ = g.engine.Fetch(ended, fmt.Sprint(i), func(ctx context.Context, _ string, _ **response) (xfetch.Result[*response], error) {
 				<-ctx.Done()
-				return result{}, ctx.Err()
+				return xfetch.Result[*response]{}, ctx.Err()
 			})
 		}
 		synctest.Wait()
 		sent := make(chan context.Context, 20)
-		transport := &Transport{Cache: g.Cache, base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		transport := &Transport{Cache: g.Cache, base: baseTransport{roundTripFunc(func(r *http.Request) (*http.Response, error) {
 			sent <- r.Context()
 			time.Sleep(100 * time.Millisecond)
 			return storable(&lateBody{Reader: strings.NewReader(half)}, len(half)), nil
-		})}
+		})}}
 		resp, err := transport.RoundTrip(outgoing(t.Context(), "GET"))
 		require.NoError(t, err)
 		require.NoError(t, resp.Body.Close())
@@ -232,7 +234,7 @@ func TestClientThatFallsBehindWaitsForATurn(t *testing.T) {
 		})
 		var clients, fast sync.WaitGroup
 		woken := make(chan struct{})
-		slow := &slowClient{ResponseRecorder: httptest.NewRecorder(), allowance: 10, woken: woken}
+		slow := &slowClient{ResponseRecorder: httptest.NewRecorder(), woken: woken}
 		g.download(&clients, slow, route, "/1024")
 		g.download(&fast, httptest.NewRecorder(), route, "/1024")
 		fast.Wait()

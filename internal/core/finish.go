@@ -22,8 +22,9 @@ type Outcome[V any] struct {
 	Tags        []string // the core keeps the slice
 	entry.Windows
 	NoStore bool
-	Skipped bool // Err is no fault of the key or the origin, and the load does not count
-	Private bool // Value or Err is only for the reader that began the load
+	Skipped bool  // Err is no fault of the key or the origin, and the load does not count
+	Private bool  // Value or Err is only for the reader that began the load
+	Why     uint8 // the loader's own code for why it has nothing to share, or 0
 
 	Remote  bool          // the value came from the shared tier and not the origin
 	Age     time.Duration // how long before now it was loaded
@@ -45,7 +46,7 @@ func (o *Outcome[V]) Failed() bool { return o.Err != nil && !o.NotFound() && !o.
 // the load ended in a failure that no reader will see, which the driver should log.
 func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant) (unseen bool) {
 	notFound := out.NotFound()
-	r := result[K, V]{err: out.Err, private: out.Private, remote: out.Remote, took: out.Took, loaded: !out.Remote && !out.Skipped}
+	r := result[K, V]{err: out.Err, private: out.Private, why: out.Why, remote: out.Remote, took: out.Took, loaded: !out.Remote && !out.Skipped}
 	r.failed = out.Failed() && !c.Closed()
 	r.unwanted = out.Err == ErrUnwanted //nolint:errorlint // it is never wrapped
 	r.shed = out.Skipped && !r.unwanted && !out.Private

@@ -65,6 +65,8 @@ type Flight[K comparable, V any] struct {
 	waiters  atomic.Int32  // written under the shard's lock
 	tagDrops *tagDrop      // the latest when the load began; nil once it is finished
 
+	preview atomic.Pointer[preview[V]] // made when first needed
+
 	result result[K, V] // written once under the shard's lock, and read after Done
 }
 
@@ -78,6 +80,7 @@ type result[K comparable, V any] struct {
 	unwanted  bool
 	private   bool
 	remote    bool
+	why       uint8
 	firstDrop uint64 // the count of the first tagDrop that names one of its tags, or 0
 }
 
@@ -164,6 +167,10 @@ func (c *Core[K, V]) CountRefresh(f *Flight[K, V]) {
 func (c *Core[K, V]) BeginReload(key K, now clock.Instant) Answer[K, V] {
 	h := c.lock(key, c.table.Hash(key))
 	defer h.Unlock()
+	return c.beginReload(h, key, now)
+}
+
+func (c *Core[K, V]) beginReload(h held[K, V], key K, now clock.Instant) Answer[K, V] {
 	if err := c.refusal(key); err != nil {
 		return Answer[K, V]{Err: err}
 	}
@@ -172,6 +179,18 @@ func (c *Core[K, V]) BeginReload(key K, now clock.Instant) Answer[K, V] {
 		h.reloads = append(h.reloads, reload[K, V]{f, f.Old})
 	}
 	return Answer[K, V]{Flight: f, Leader: true, Since: now}
+}
+
+// JoinOrReload is for a reader that must try the origin despite a back-off. It joins the
+// key's flight, or else begins one that the fleet's back-off does not stop either.
+func (c *Core[K, V]) JoinOrReload(key K, now clock.Instant) Answer[K, V] {
+	h := c.lock(key, c.table.Hash(key))
+	defer h.Unlock()
+	if f := h.flights[key]; f != nil {
+		f.waiters.Add(1)
+		return Answer[K, V]{Flight: f, Since: now, tagDrops: c.tagDrops.Load().count}
+	}
+	return c.beginReload(h, key, now)
 }
 
 // reload is an unfinished Reload, with the entry of the value that it set out to
