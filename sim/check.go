@@ -19,6 +19,7 @@ const (
 	maxReads            = 1_000_000_000 // in one run, warm-up included
 	maxKeys             = 10_000_000    // made-up or preloaded keys, times instances
 	maxInstances        = 1000
+	maxClasses          = 8             // each has a panel in the report
 	maxRuns             = 10_000        // settings times seeds, in a sweep
 	maxSweepReads int64 = 30 * maxReads // over all of its runs
 
@@ -110,6 +111,8 @@ func (w *Workload) checkFields() error {
 	within("Burst.Rate", w.Burst.Rate, maxReads)
 	require(w.Burst.To == w.Burst.From || w.Burst.Rate != 0, "Burst.Rate must be positive, for the burst to have reads")
 	require(w.Burst.To == w.Burst.From || w.Log == nil, "Burst cannot go with a log, which brings its own traffic")
+	require(w.Classes >= 0 && w.Classes <= maxClasses, "Classes must be between 1 and the limit of %d, not %d", maxClasses, w.Classes)
+	require(w.Classes <= 1 || w.Log == nil, "Classes cannot go with a log, whose keys are not dealt out")
 	within("Slowdown", w.Slowdown, maxSlowdown)
 	require(w.MaxEntries >= 0, "MaxEntries must not be negative, but is %d", w.MaxEntries)
 	require(w.Pool >= 0, "Pool must not be negative, but is %d", w.Pool)

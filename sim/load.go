@@ -47,6 +47,7 @@ func (s *world) begin(in *instance, f *flight, trigger read) *load {
 	}
 	if in.sched != nil {
 		l.ticket.Work, l.ticket.Background, l.ticket.Patient = l, background, clock.Never
+		l.ticket.Target = s.classes.target(f.Key)
 		if s.deadline > 0 {
 			l.ticket.Patient = f.Began.Add(s.deadline)
 		}
@@ -176,7 +177,7 @@ func (l *load) finish(out outcome) {
 		in.Collect(&a)
 	}
 	for _, arrived := range l.waiters {
-		s.tally.countWait(arrived, time.Duration(now), a)
+		s.tally.countWait(l.Key, arrived, time.Duration(now), a)
 	}
 	l.waiters = nil
 	s.tally.result.PeakEntries = max(s.tally.result.PeakEntries, in.Len())
@@ -206,7 +207,7 @@ func (l *load) leave() {
 	}
 	s := l.world
 	l.instance.Leave(l.flight)
-	s.tally.countWait(l.waiters[0], s.time.Elapsed(), answer{Err: errGaveUp})
+	s.tally.countWait(l.Key, l.waiters[0], s.time.Elapsed(), answer{Err: errGaveUp})
 	l.waiters = l.waiters[1:]
 	s.waiting--
 	switch {

@@ -18,13 +18,14 @@ type population struct {
 	rates   []float64       // reads per second; nil for a log
 	medians []time.Duration // of load times; nil if all are the workload's
 	typical time.Duration
+	classes classes
 
 	routes  []string // of a log that is swept
 	routeOf []uint8  // by key
 }
 
 func newPopulation(w *Workload) *population {
-	p := &population{typical: w.LoadTime}
+	p := &population{typical: w.LoadTime, classes: newClasses(w)}
 	if w.Log == nil {
 		p.rates = make([]float64, w.Keys)
 		sum := 0.0

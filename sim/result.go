@@ -27,6 +27,7 @@ type Result struct {
 	// PeakWaiters is the most reads that waited for one load of one instance.
 	PeakWaiters int
 	Series      Series
+	Classes     []ClassResult // nil unless the workload has several
 	Stampedes   Stampedes
 	Gaps        Gaps
 

@@ -50,6 +50,10 @@ func Scenarios() []Scenario {
 			Keys: 50_000, Rate: 200, Zipf: 1, TTL: time.Minute, LoadTime: 40 * ms, LoadSigma: 0.2,
 			Pool: 8, Slowdown: 0.05, Deadline: 800 * ms, Burst: Burst{From: 0.125, To: 0.375, Rate: 900}, Lives: 2, WarmupLives: 2,
 		}},
+		{"noisy-neighbour", "four tenants share an origin, and one floods it with new keys for 30 s", Workload{
+			Keys: 50_000, Rate: 120, Zipf: 0.7, TTL: time.Minute, LoadTime: 40 * ms, LoadSigma: 0.2, Classes: 4,
+			Pool: 8, Slowdown: 0.05, Deadline: 800 * ms, Burst: Burst{From: 0.25, To: 0.75, Rate: 900}, Lives: 1, WarmupLives: 2,
+		}},
 		{"fleet", "ten instances that share a tier and its lock", Workload{
 			Keys: 500, Rate: 10_000, Zipf: 1, TTL: 30 * time.Second, LoadTime: 100 * ms, LoadSigma: 0.5,
 			Instances: 10, Tier: LockedTier, Lives: 10, WarmupLives: settled,

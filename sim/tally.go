@@ -21,6 +21,7 @@ type tally struct {
 	from, to, ttl time.Duration
 	result        Result
 	waits         waitHistogram
+	classes       *classes
 	routeOf       []uint8 // by key; nil if routes are not counted
 
 	window, loadsInWindow int64 // the latest PeakWindow with a load
@@ -38,8 +39,9 @@ func newTally(w *Workload, keys *population, p Policy, seed uint64) *tally {
 		from:    w.Warmup,
 		to:      w.end(),
 		ttl:     w.TTL,
+		classes: &keys.classes,
 		routeOf: keys.routeOf,
-		result: Result{Policy: p, routes: make([]routeCount, len(keys.routes)), Series: Series{
+		result: Result{Policy: p, routes: make([]routeCount, len(keys.routes)), Classes: keys.classes.newResults(points), Series: Series{
 			Step: step, Loads: make([]int, points), Peaks: make([]int, points), Reads: make([]int, points), Answered: make([]int, points),
 		}},
 		stampedes:     map[key]int{},
@@ -61,6 +63,13 @@ func (t *tally) countRequests(reads []read) {
 		t.result.Requests += int64(n)
 		series.Reads[step] += n
 		series.Answered[step] += n // until one of them fails
+		if t.result.Classes != nil {
+			for _, r := range reads[:n] {
+				class := &t.result.Classes[t.classes.of(r.Key)]
+				class.Reads[step]++
+				class.Answered[step]++
+			}
+		}
 		reads = reads[n:]
 	}
 }
@@ -71,14 +80,18 @@ func (t *tally) countCalls(calls int, now time.Duration) {
 	}
 }
 
-func (t *tally) countAnswer(arrived time.Duration, a answer) {
+func (t *tally) countAnswer(k key, arrived time.Duration, a answer) {
 	switch {
 	case arrived < t.from:
 	case a.Stale:
 		t.result.Stale++
 	case a.Err != nil:
 		t.result.Errors++
-		t.result.Series.Answered[(arrived-t.from)/t.result.Series.Step]--
+		step := (arrived - t.from) / t.result.Series.Step
+		t.result.Series.Answered[step]--
+		if t.result.Classes != nil {
+			t.result.Classes[t.classes.of(k)].Answered[step]--
+		}
 		if errors.Is(a.Err, errGaveUp) {
 			t.result.GaveUp++
 		} else if errors.Is(a.Err, errShed) {
@@ -101,10 +114,10 @@ func (t *tally) countArrival(f *flight, arrived time.Duration, others int, leads
 	}
 }
 
-func (t *tally) countWait(arrived, answered time.Duration, a answer) {
+func (t *tally) countWait(k key, arrived, answered time.Duration, a answer) {
 	if arrived >= t.from {
 		t.waits.add(answered - arrived)
-		t.countAnswer(arrived, a)
+		t.countAnswer(k, arrived, a)
 	}
 }
 

@@ -67,6 +67,13 @@ type Workload struct {
 	IgnoreCancel bool
 	Burst        Burst
 
+	// Classes is the number of tenants or routes that share the origin, as Options.Class
+	// names them. The keys are dealt to them in turn, and the whole Burst is the first's.
+	// Zero means 1.
+	Classes int
+	// HideClasses counts reads by class, but runs the cache without Options.Class.
+	HideClasses bool
+
 	// Duration is the time that is counted, after the warm-up. Zero means Lives
 	// times the TTL, or the rest of a log.
 	Duration time.Duration

@@ -43,6 +43,7 @@ type world struct {
 	time      *timeline
 	instances []instance
 	routing   *rand.Rand
+	classes   *classes
 	origin    origin
 	tier      *tier // nil if the instances share nothing
 	loads     map[*flight]*load
@@ -67,6 +68,7 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 		time:      line,
 		instances: make([]instance, w.Instances),
 		routing:   routingStream.random(seed),
+		classes:   &keys.classes,
 		origin:    newOrigin(w, line, keys, seed),
 		loads:     map[*flight]*load{},
 		tally:     newTally(w, keys, p, seed),
@@ -173,7 +175,7 @@ func (s *world) follow(in *instance, r read, a answer) {
 		l.wait(r.At)
 		return
 	}
-	s.tally.countAnswer(r.At, a)
+	s.tally.countAnswer(r.Key, r.At, a)
 	if a.Book {
 		var b core.Booking[key, struct{}]
 		if r.LoadMicros > 0 {

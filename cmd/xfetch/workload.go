@@ -36,6 +36,8 @@ type workloadFlags struct {
 	IgnoreCancel *bool          `negatable:"heed-cancel" help:"Loaders go on when their load is cancelled or times out."`
 	Burst        *stretchFlag   `placeholder:"FROM-TO" help:"The part of the run with a burst of new keys, such as 20%-40%, or none."`
 	BurstRate    *float64       `placeholder:"PER_S" help:"New keys per second in that burst."`
+	Classes      *int           `placeholder:"N" help:"Tenants or routes that share the origin. The burst is all the first one's."`
+	HideClasses  *bool          `help:"Count reads by class, but run the cache without Options.Class."`
 
 	Duration *time.Duration `placeholder:"D" help:"Simulated time that is counted."`
 	Warmup   *time.Duration `placeholder:"D" help:"Simulated time before that."`
@@ -57,6 +59,8 @@ func (f *workloadFlags) check(replaying bool) error {
 		return errors.New("--log brings its own traffic, so it cannot go with --scenario, --keys, --rate, --zipf or --arrivals")
 	case f.Instances != nil && *f.Instances == 0:
 		return errors.New("--instances must be at least 1")
+	case f.Classes != nil && *f.Classes == 0:
+		return errors.New("--classes must be at least 1")
 	case f.Duration != nil && *f.Duration == 0:
 		return errors.New("--duration must be more than zero")
 	}
@@ -84,6 +88,8 @@ func (f *workloadFlags) applyTo(w sim.Workload) sim.Workload {
 	override(&w.Slowdown, (*float64)(f.Slowdown))
 	override(&w.Deadline, f.Deadline)
 	override(&w.IgnoreCancel, f.IgnoreCancel)
+	override(&w.Classes, f.Classes)
+	override(&w.HideClasses, f.HideClasses)
 	override(&w.Burst.Rate, f.BurstRate)
 	if f.Burst != nil {
 		w.Burst.From, w.Burst.To = f.Burst.From, f.Burst.To
@@ -139,7 +145,7 @@ var flagNames = func() *strings.Replacer {
 		"Keys": "keys", "Rate": "rate", "Zipf": "zipf", "Arrivals": "arrivals", "TTL": "ttl",
 		"StaleIfError": "stale-if-error", "MaxEntries": "max-entries", "Instances": "instances", "Tier": "tier",
 		"LoadTime": "load-time", "LoadSigma": "load-sigma", "KeySigma": "key-sigma", "Pool": "pool", "Preload": "preload",
-		"Slowdown": "slowdown", "Deadline": "deadline", "Burst": "burst", "Burst.Rate": "burst-rate",
+		"Classes": "classes", "Slowdown": "slowdown", "Deadline": "deadline", "Burst": "burst", "Burst.Rate": "burst-rate",
 		"Duration": "duration", "Warmup": "warmup", "Beta": "beta", "Window": "window", "Seeds": "seeds",
 		"MaxStale": "max-stale", "MaxWaited": "max-waited", "MaxExtraLoad": "max-extra-load",
 	} {

@@ -28,29 +28,31 @@ func loadsChart(w *sim.Workload, results []sim.Result) string {
 	if !scale.quiet {
 		highest = max(highest, chartRows*8) // a handful of loads must not look like a wall
 	}
-	return textChart("Origin loads per "+scale.perName, results, timeAxisOf(w), highest, func(r sim.Result) (heights []int, remark string) {
-		for _, height := range scale.heights(r, chartColumns) {
-			heights = append(heights, int(math.Ceil(height)))
-		}
-		return heights, shorten(scale.remark(r), chartMargin-1)
-	})
+	return textChart("Origin loads per "+scale.perName, timeAxisOf(w), highest, chartRows, each(results, func(r sim.Result) textSeries {
+		heights := each(scale.heights(r, chartColumns), func(height float64) int { return int(math.Ceil(height)) })
+		return textSeries{string(r.Strategy), shorten(scale.remark(r), chartMargin-1), heights}
+	}))
 }
 
-// textChart draws a series of each result in block characters, all on one scale.
-func textChart(title string, results []sim.Result, axis timeAxis, highest int, series func(sim.Result) (heights []int, remark string)) string {
+// textSeries is a height for each column of a chart, under a name and a remark.
+type textSeries struct {
+	name, remark string
+	heights      []int
+}
+
+// textChart draws each series in two or more rows of block characters, all on one scale.
+func textChart(title string, axis timeAxis, highest, rows int, all []textSeries) string {
 	lines := []string{fmt.Sprintf("%s (full height: %s)", title, count(highest))}
-	for _, r := range results {
-		peaks, remark := series(r)
-		labels := [chartRows]string{1: string(r.Strategy), 2: remark}
-		for row, label := range labels {
-			bars := make([]rune, len(peaks))
-			for i, peak := range peaks {
+	for _, series := range all {
+		for row, label := range append(make([]string, rows-2), series.name, series.remark) {
+			bars := make([]rune, len(series.heights))
+			for i, peak := range series.heights {
 				// Rounding up keeps a single load visible.
-				height := int(math.Ceil(float64(peak) / float64(highest) * chartRows * 8))
-				bars[i] = eighths[min(8, max(0, height-8*(chartRows-1-row)))]
+				height := int(math.Ceil(float64(peak) / float64(highest) * float64(rows) * 8))
+				bars[i] = eighths[min(8, max(0, height-8*(rows-1-row)))]
 			}
 			edge := "│"
-			if row == chartRows-1 {
+			if row == rows-1 {
 				edge = "┤"
 			}
 			lines = append(lines, strings.TrimRight(fmt.Sprintf("%-*s%s%s", chartMargin-1, label, edge, string(bars)), " "))
@@ -95,3 +97,18 @@ func peaksIn(s sim.Series, span time.Duration, n int) []int {
 	}
 	return peaks
 }
+
+// part returns the ith of n equal parts of a series. It has at least one count.
+func part(counts []int, i, n int) []int {
+	from := i * len(counts) / n
+	return counts[from:max(from+1, (i+1)*len(counts)/n)]
+}
+
+func sum(counts []int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+func mean(counts []int) float64 { return float64(sum(counts)) / float64(len(counts)) }

@@ -127,3 +127,29 @@ func TestJoinedLoadsAreGivenAsAShareOfMisses(t *testing.T) {
 	c := sweepContent{Tuning: &sim.Tuning{Workload: sim.Replay(logOf("/")), Baseline: sim.Point{First: &sim.Result{Loads: 30, Joined: 10, PeakWaiters: 4}}}}
 	assert.Contains(t, c.stampedes()[0], "25% of misses joined a load")
 }
+
+func TestClassesAreJudgedByTheBurst(t *testing.T) {
+	result := func(s sim.Strategy, noisy, second, third int) sim.Result {
+		r := sim.Result{Policy: sim.Policy{Strategy: s}, Requests: 1, Series: sim.Series{Step: time.Second}}
+		for _, answered := range []int{noisy, second, third} {
+			r.Classes = append(r.Classes, sim.ClassResult{Reads: []int{100, 100, 100, 100}, Answered: []int{100, answered, answered, 0}})
+		}
+		return r
+	}
+	c := runContent{Report: &sim.Report{
+		Workload: sim.Workload{Duration: 4 * time.Second, Deadline: time.Second, Classes: 3, Burst: sim.Burst{From: 0.25, To: 0.75}},
+		Results:  []sim.Result{result(sim.Singleflight, 1, 20, 30), result(sim.Adaptive, 10, 99, 97)},
+	}}
+	assert.Equal(t, "During the burst, adaptive answered 97% or more of each quiet class's reads, and 10% of the noisy one's, "+
+		"against 20% and 1% with singleflight.", c.finding()[0])
+}
+
+func TestAnOverloadIsNotCalledAnExpiry(t *testing.T) {
+	w := smallCliff()
+	w.Preload, w.Rate, w.Deadline, w.Burst = false, 10, time.Second, sim.Burst{From: 0.2, To: 0.4, Rate: 10}
+	r := OfRun("x", simulate(t, w, sim.Adaptive))
+	assert.NotContains(t, written(t, r, HTML), "expire together")
+	for _, format := range []Format{Text, HTML} {
+		assert.Contains(t, written(t, r, format), "It is shed when")
+	}
+}

@@ -77,6 +77,14 @@ type resultJSON struct {
 	GapMean        float64         `json:"gap_mean_seconds"`
 	Wait           percentilesJSON `json:"wait_seconds"`
 	Latency        percentilesJSON `json:"latency_seconds"`
+	Classes        []classJSON     `json:"classes,omitempty"`
+}
+
+type classJSON struct {
+	Name            string  `json:"name"`
+	Requests        int     `json:"requests"`
+	Answered        int     `json:"answered"`
+	AnsweredInBurst float64 `json:"answered_share_in_burst"`
 }
 
 func (c runContent) object() any {
@@ -88,6 +96,9 @@ func (c runContent) object() any {
 			Loads: r.Loads, PeakLoads: r.PeakLoads, StampedeMean: r.Stampedes.Mean, StampedeMax: r.Stampedes.Max,
 			EarlyRefreshes: r.Gaps.Count, LateRefreshes: r.Gaps.Late, GapMean: r.Gaps.Mean.Seconds(),
 			Wait: inSeconds(r.Wait), Latency: inSeconds(r.Latency),
+			Classes: each(r.Classes, func(class sim.ClassResult) classJSON {
+				return classJSON{class.Name, sum(class.Reads), sum(class.Answered), c.answeredInBurst(&r, class)}
+			}),
 		})
 	}
 	return struct {

@@ -37,14 +37,8 @@ func (s loadScale) heights(r sim.Result, n int) (heights []float64) {
 		}
 		return heights
 	}
-	loads := r.Series.Loads
 	for i := range n {
-		from := i * len(loads) / n
-		part, sum := loads[from:max(from+1, (i+1)*len(loads)/n)], 0
-		for _, count := range part {
-			sum += count
-		}
-		heights = append(heights, float64(sum)/float64(len(part))*float64(s.per)/float64(r.Series.Step))
+		heights = append(heights, mean(part(r.Series.Loads, i, n))*float64(s.per)/float64(r.Series.Step))
 	}
 	return heights
 }

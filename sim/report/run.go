@@ -110,6 +110,9 @@ func (c runContent) text() string {
 	if c.aboutOverload() {
 		tables = paragraphs(c.answersTable().text()+"\n"+wrap(answersMeaning), c.originTable().text())
 	}
+	if c.aboutClasses() {
+		tables = paragraphs(classesTableTitle+"\n"+c.classesTable().text(), tables)
+	}
 	return paragraphs(
 		wrap(c.description()),
 		wrapEach(logNotes(&c.Workload, c.options)),
@@ -128,6 +131,9 @@ func (c runContent) assumedWaits() string {
 }
 
 func (c runContent) textChart() string {
+	if c.aboutClasses() {
+		return c.classesChart()
+	}
 	if c.aboutOverload() {
 		return c.answersChart()
 	}
@@ -135,6 +141,9 @@ func (c runContent) textChart() string {
 }
 
 func (c runContent) mainFigure(width vg.Length) drawing {
+	if c.aboutClasses() {
+		return heading(width, "Answered reads of each class", c.description()+" "+classesMeaning).above(c.classesFigure(width))
+	}
 	if c.aboutOverload() {
 		return heading(width, "Answered reads over time", c.description()).above(c.answersFigure(width))
 	}
@@ -179,6 +188,9 @@ func (c runContent) page() page {
 	}}
 	if c.aboutOverload() {
 		p.Sections = slices.Insert(p.Sections, 0, c.answersSection())
+	}
+	if c.aboutClasses() {
+		p.Sections = slices.Insert(p.Sections, 0, c.classesSection())
 	}
 	for _, r := range c.Results {
 		p.Terms = append(p.Terms, term{r.Label(), meanings[r.Strategy]})

@@ -2,10 +2,12 @@ package report
 
 import (
 	"fmt"
+	"image/color"
 	"math"
 	"slices"
 	"time"
 
+	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 
 	"github.com/xfetch/xfetch/sim"
@@ -27,12 +29,7 @@ func answeredShare(r *sim.Result) string {
 func ratesIn(counts []int, step time.Duration, n int) []int {
 	rates := make([]int, n)
 	for i := range rates {
-		from := i * len(counts) / n
-		part, sum := counts[from:max(from+1, (i+1)*len(counts)/n)], 0
-		for _, count := range part {
-			sum += count
-		}
-		rates[i] = int(math.Ceil(float64(sum) / float64(len(part)) / step.Seconds()))
+		rates[i] = int(math.Ceil(mean(part(counts, i, n)) / step.Seconds()))
 	}
 	return rates
 }
@@ -47,32 +44,42 @@ func (c runContent) highestRate(parts int) int {
 }
 
 func (c runContent) answersChart() string {
-	return textChart("Answered reads per second", c.featured(), timeAxisOf(&c.Workload), c.highestRate(chartColumns), func(r sim.Result) ([]int, string) {
-		return ratesIn(r.Series.Answered, r.Series.Step, chartColumns), answeredShare(&r) + " in all"
-	})
+	return textChart("Answered reads per second", timeAxisOf(&c.Workload), c.highestRate(chartColumns), chartRows, each(c.featured(), func(r sim.Result) textSeries {
+		return textSeries{string(r.Strategy), answeredShare(&r) + " in all", ratesIn(r.Series.Answered, r.Series.Step, chartColumns)}
+	}))
 }
+
+const answerBars = 60
 
 // answersFigure plots the reads that got a value in time, in a panel for each result.
 func (c runContent) answersFigure(width vg.Length) drawing {
-	const parts = 60
-	w, perRow := &c.Workload, min(across(width), len(c.Results))
-	unit, highest := unitFor(w.Duration), float64(c.highestRate(parts))
+	perRow, highest := min(across(width), len(c.Results)), c.highestRate(answerBars)
 	var all []panel
 	for i, r := range c.Results {
-		p := newPlot("", "")
-		if i >= len(c.Results)-perRow {
-			p.X.Label.Text = fmt.Sprintf("time of the read (%s)", unit.symbol)
-		}
-		var heights []float64
-		for _, rate := range ratesIn(r.Series.Answered, r.Series.Step, parts) {
-			heights = append(heights, float64(rate))
-		}
-		p.Add(shade(unit, w, w.Burst.From, w.Burst.To, "burst"), bars(looks[r.Strategy].color, 0, unit.of(w.Duration)/parts, heights))
-		p.X.Min, p.X.Max, p.X.Tick.Marker = 0, unit.of(w.Duration), unit.ticks(w.Duration, min(8, float64(width)/float64(perRow)/50))
-		setLinear(&p.Y, 0, 1.2*highest, 3.5, 1, number)
+		rates := ratesIn(r.Series.Answered, r.Series.Step, answerBars)
+		p := c.answersPlot(width/vg.Length(perRow), i >= len(c.Results)-perRow, highest, c.rateBars(looks[r.Strategy].color, rates))
 		all = append(all, panel{p, string(r.Strategy), answeredShare(&r) + " answered"})
 	}
 	return labelled(width, "answered reads per second", func(width vg.Length) drawing { return panels(width, 80, perRow, all) })
+}
+
+// answersPlot puts bars over the counted time, on which it marks the burst. The last row names its axis.
+func (c runContent) answersPlot(width vg.Length, lastRow bool, highest int, bars ...plot.Plotter) *plot.Plot {
+	w, p := &c.Workload, newPlot("", "")
+	unit := unitFor(w.Duration)
+	if lastRow {
+		p.X.Label.Text = fmt.Sprintf("time of the read (%s)", unit.symbol)
+	}
+	p.Add(shade(unit, w, w.Burst.From, w.Burst.To, "burst"))
+	p.Add(bars...)
+	p.X.Min, p.X.Max, p.X.Tick.Marker = 0, unit.of(w.Duration), unit.ticks(w.Duration, min(8, float64(width)/50))
+	setLinear(&p.Y, 0, 1.2*float64(highest), 3.5, 1, number)
+	return p
+}
+
+func (c runContent) rateBars(fill color.Color, rates []int) painter {
+	span := unitFor(c.Workload.Duration).of(c.Workload.Duration)
+	return bars(fill, 0, span/float64(len(rates)), each(rates, func(rate int) float64 { return float64(rate) }))
 }
 
 const answersMeaning = "A read gives up when its deadline passes. It is shed when the cache's scheduler, which only classic and adaptive have, " +
@@ -125,6 +132,9 @@ func (c runContent) answersFinding() []string {
 	}
 	s, base := c.subject(), c.baseline()
 	sentences := []string{describe(s)}
+	if c.aboutClasses() {
+		sentences = slices.Insert(sentences, 0, c.classesFinding())
+	}
 	if s != base {
 		sentences = append(sentences, describe(base))
 	}

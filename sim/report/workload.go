@@ -40,6 +40,8 @@ func describe(name string, w *sim.Workload, seeds string) string {
 	add(to > from, "an outage from %s to %s", duration(from), duration(to))
 	from, to = stretch(w, w.Burst.From, w.Burst.To)
 	add(to > from, "%s new keys/s from %s to %s", number(w.Burst.Rate), duration(from), duration(to))
+	add(w.Classes > 1, "%d classes", w.Classes)
+	add(w.Classes > 1 && w.HideClasses, "of which the cache is not told")
 	add(w.Deadline > 0, "deadlines of %s", duration(w.Deadline))
 	add(w.IgnoreCancel, "loaders that ignore cancellation")
 	add(w.Instances > 1, "%s instances", count(w.Instances))
