@@ -1,6 +1,7 @@
 package xfetchcaddy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,9 +18,13 @@ import (
 	"github.com/xfetch/xfetch/httpcache"
 	"github.com/xfetch/xfetch/internal/gateway"
 	"github.com/xfetch/xfetch/metrics"
+	"github.com/xfetch/xfetch/xfetch"
 )
 
-const appName = "xfetch"
+const (
+	appName         = "xfetch"
+	defaultMaxBytes = 256 << 20 // as in httpcache
+)
 
 func init() { caddy.RegisterModule(App{}) }
 
@@ -27,15 +32,17 @@ func init() { caddy.RegisterModule(App{}) }
 // if the config leaves it out. The cache survives a reload that leaves these
 // options as they were. [httpcache.Options] describes most of them.
 type App struct {
-	MaxBytes           int64          `json:"max_bytes,omitempty"`
-	MaxBodyBytes       int64          `json:"max_body_bytes,omitempty"`
-	DefaultTTL         caddy.Duration `json:"default_ttl,omitempty"`
-	Heuristic          bool           `json:"heuristic,omitempty"`
-	CredentialHeaders  []string       `json:"credential_headers,omitempty"`
-	ClientRevalidation bool           `json:"client_revalidation,omitempty"`
-	Beta               float64        `json:"beta,omitempty"`
-	LoadTimeout        caddy.Duration `json:"load_timeout,omitempty"`
-	MaxConcurrentLoads int            `json:"max_concurrent_loads,omitempty"`
+	MaxBytes             int64          `json:"max_bytes,omitempty"`
+	MaxBodyBytes         int64          `json:"max_body_bytes,omitempty"`
+	DefaultTTL           caddy.Duration `json:"default_ttl,omitempty"`
+	Heuristic            bool           `json:"heuristic,omitempty"`
+	CredentialHeaders    []string       `json:"credential_headers,omitempty"`
+	ClientRevalidation   bool           `json:"client_revalidation,omitempty"`
+	Refresh              string         `json:"refresh,omitempty"`
+	Beta                 float64        `json:"beta,omitempty"`
+	LoadTimeout          caddy.Duration `json:"load_timeout,omitempty"`
+	MaxConcurrentLoads   int            `json:"max_concurrent_loads,omitempty"`
+	DisableAdaptiveLimit bool           `json:"disable_adaptive_limit,omitempty"`
 
 	// Redis is the URL of a server, Sentinel or Cluster, through which a fleet
 	// shares responses and purges. It may hold placeholders such as {env.REDIS_URL}.
@@ -43,10 +50,10 @@ type App struct {
 	// Namespace is required with Redis. Only nodes with the same one share responses.
 	Namespace string `json:"namespace,omitempty"`
 
-	store         *store
-	storeKey      string
-	handlers      []*Handler
-	placeHandlers func() error // does its work once, when every route has been provisioned
+	store    *store
+	storeKey string
+	servers  map[*caddyhttp.Server]bool // those that have a directive
+	survey   func()                     // calls makePlans once, when every route has been provisioned
 }
 
 // stores outlives configs. Caddy provisions the new one before it cleans up the old.
@@ -54,10 +61,11 @@ var stores = caddy.NewUsagePool()
 
 type store struct {
 	*httpcache.Cache
-	close func() error
+	close      func() error
+	compressed *xfetch.Cache[compressedKey, []byte]
 }
 
-func (s *store) Destruct() error { return s.close() }
+func (s *store) Destruct() error { return errors.Join(s.close(), s.compressed.Close()) }
 
 // CaddyModule returns the Caddy module information.
 func (App) CaddyModule() caddy.ModuleInfo {
@@ -66,7 +74,8 @@ func (App) CaddyModule() caddy.ModuleInfo {
 
 // Provision opens the cache, or takes over the last config's.
 func (a *App) Provision(ctx caddy.Context) (err error) {
-	a.placeHandlers = sync.OnceValue(a.place)
+	a.servers = map[*caddyhttp.Server]bool{}
+	a.survey = sync.OnceFunc(func() { a.makePlans(ctx.Slogger()) })
 	for _, option := range []*string{&a.Redis, &a.Namespace} {
 		if *option, err = caddy.NewReplacer().ReplaceOrErr(*option, true, true); err != nil {
 			return err
@@ -89,43 +98,63 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 }
 
 func (a *App) open(ctx context.Context) (*store, error) {
+	refresh, err := gateway.ParseRefresh(a.Refresh)
+	if err != nil {
+		return nil, fmt.Errorf("refresh: %w", err)
+	}
 	options := httpcache.Options{
 		MaxBytes: a.MaxBytes, MaxBodyBytes: a.MaxBodyBytes, DefaultTTL: time.Duration(a.DefaultTTL), Heuristic: a.Heuristic,
 		CredentialHeaders: a.CredentialHeaders, ClientRevalidation: a.ClientRevalidation,
 		Beta: a.Beta, LoadTimeout: time.Duration(a.LoadTimeout), MaxConcurrentLoads: a.MaxConcurrentLoads,
-		Logger: slog.New(currentLog{}),
+		Refresh: refresh, DisableAdaptiveLimit: a.DisableAdaptiveLimit, Logger: slog.New(currentLog{}),
 	}
 	cache, closeCache, err := gateway.OpenCache(ctx, options, a.Redis, a.Namespace)
-	return &store{cache, closeCache}, err
+	if err != nil {
+		return nil, err
+	}
+	compressed, err := newCompressedBodies(cmp.Or(a.MaxBytes, defaultMaxBytes))
+	if err != nil {
+		return nil, errors.Join(err, closeCache())
+	}
+	return &store{cache, closeCache, compressed}, nil
 }
 
-func (a *App) place() error {
-	servers := map[*caddyhttp.Server]bool{}
-	for _, h := range a.handlers {
-		servers[h.server] = true
+func appOf(ctx caddy.Context) (*App, error) {
+	app, err := ctx.App(appName)
+	if err != nil {
+		return nil, err
 	}
-	for server := range servers {
+	return app.(*App), nil
+}
+
+// makePlans gives each upstream a plan for each directive that may come before it.
+func (a *App) makePlans(log *slog.Logger) {
+	for server := range a.servers {
 		// A client may send any Host to any port, so servers are kept apart. The nodes
 		// of a fleet may listen on different addresses, so a lone server has no name.
 		name := strings.Join(server.Listen, " ")
-		if a.Redis != "" && len(servers) == 1 {
+		if a.Redis != "" && len(a.servers) == 1 {
 			name = ""
 		}
-		if err := placeIn(server, name); err != nil {
-			return err
+		for u, approach := range surveyOf(server) {
+			u.plans = map[*Handler]*plan{}
+			for _, handler := range approach.before {
+				if directive, ok := handler.(*Handler); ok && u.plans[directive] == nil {
+					u.plans[directive] = newPlan(u, directive, approach, server, name)
+					for _, warning := range u.plans[directive].warnings {
+						log.Warn(warning, "upstream", u.origin, "hosts", approach.hosts())
+					}
+				}
+			}
 		}
 	}
-	for _, h := range a.handlers {
-		if h.place == nil {
-			return fmt.Errorf("the server on %v has an xfetch that is not in its ordinary routes: "+
-				"it cannot go in handle_errors, handle_response, or a named route that is never invoked", h.server.Listen)
-		}
-	}
-	return nil
 }
 
-// Start refuses a config in which a handler is where it cannot be safe.
-func (a *App) Start() error { return a.placeHandlers() }
+// Start logs what keeps an upstream from being cached.
+func (a *App) Start() error {
+	a.survey()
+	return nil
+}
 
 // Stop does nothing: requests may still be in progress.
 func (*App) Stop() error { return nil }

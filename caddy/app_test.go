@@ -36,17 +36,10 @@ func TestRulesAndKey(t *testing.T) {
 func TestJSONConfig(t *testing.T) {
 	r := newRig(t)
 	r.cacheControl.Store("")
-	require.NoError(t, caddy.Load(r.expand(`{
-		"admin": {"listen": "ADMIN", "config": {"persist": false}},
-		"storage": {"module": "file_system", "root": "STORAGE"},
-		"logging": {"logs": {"default": {"writer": {"output": "discard"}}}},
-		"apps": {
-			"xfetch": {"max_bytes": 1000000, "default_ttl": "5m"},
-			"http": {"servers": {"shop": {"listen": ["127.0.0.1SITE"], "routes": [{"handle": [
-				{"handler": "xfetch", "rules": [{"path": "/live", "bypass": true}]},
-				{"handler": "reverse_proxy", "upstreams": [{"dial": "ORIGIN"}]}
-			]}]}}}
-		}}`), true))
+	r.loadJSON(`{"max_bytes": 1000000, "default_ttl": "5m", "refresh": "classic"}`, `{"handle": [
+		{"handler": "xfetch", "rules": [{"path": "/live", "bypass": true}]},
+		{"handler": "reverse_proxy", "upstreams": [{"dial": "ORIGIN"}]}
+	]}`)
 	r.stored("/", "1 /")
 	r.expect("/live", "2 /live", "3 /live")
 }
@@ -59,6 +52,9 @@ func TestBadConfigIsRefused(t *testing.T) {
 		"do not inherit":           {"", "xfetch {;sort_query;rule {;bypass;};}"},
 		"wrong argument count":     {"", "xfetch 5m"},
 		"ordinary routes":          {"", "handle_errors {;xfetch;}"},
+		"cannot go in":             {"", "reverse_proxy ORIGIN {;handle_response {;xfetch;};}"},
+		"must not be negative":     {"", "xfetch {;max_concurrent_loads -1;}"},
+		"not adaptive, classic":    {"xfetch {;refresh often;}", "xfetch"},
 		"max_bytes: expected":      {"xfetch {;max_bytes lots;}", "xfetch"},
 		"beta is given twice":      {"xfetch {;beta 1;beta 2;}", "xfetch"},
 		"ttl: there is no such":    {"xfetch {;ttl 1m;}", "xfetch"},
@@ -66,9 +62,31 @@ func TestBadConfigIsRefused(t *testing.T) {
 		"go together":              {"xfetch {;redis redis://127.0.0.1:1;}", "xfetch"},
 		"{env.XFETCH_NOT_SET} is ": {"xfetch {;redis {env.XFETCH_NOT_SET};namespace a;}", "xfetch"},
 	} {
-		assert.ErrorContains(t, r.tryLoad(c.global, "http://SITE {;"+c.site+";}"), want)
+		assert.ErrorContains(t, r.validate(c.global, "http://SITE {;"+c.site+";}"), want)
 	}
 	stores.Range(func(key, _ any) bool { return assert.Fail(t, "a refused config left its cache open", key) })
+}
+
+func TestARefusedReloadDisturbsNoClient(t *testing.T) {
+	r := newRig(t)
+	r.load("xfetch;reverse_proxy ORIGIN")
+	refused := make(chan struct{})
+	go func() {
+		defer close(refused)
+		for range 10 {
+			config, err := r.adapt("", "http://SITE {;xfetch;reverse_proxy ORIGIN;handle_errors {;xfetch;};}")
+			assert.NoError(t, err)
+			assert.ErrorContains(t, caddy.Load(config, true), "cannot go in")
+		}
+	}()
+	for {
+		assert.Equal(t, "1 /", r.get("/"))
+		select {
+		case <-refused:
+			return
+		default:
+		}
+	}
 }
 
 func TestTheCacheSurvivesAReload(t *testing.T) {
@@ -78,7 +96,7 @@ func TestTheCacheSurvivesAReload(t *testing.T) {
 	r.stored("/a", "1 /a")
 	r.stored("/b", "2 /b")
 	require.NoError(t, r.tryLoad("", "http://SECOND {;xfetch;};http://other.exampleSITE {;respond other;};"+
-		"http://SITE {;handle /longer {;xfetch;};"+fmt.Sprintf(blocks, "{;bypass;}")+";}"))
+		"http://SITE {;@x header X-X *;respond @x 403;handle /longer {;xfetch;};"+fmt.Sprintf(blocks, "{;bypass;}")+";}"))
 	r.stored("/a", "1 /a")
 	r.expect("/b", "3 /b", "4 /b")
 

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/xfetch/xfetch/httpcache"
+	"github.com/xfetch/xfetch/internal/gateway"
 )
 
 func init() {
@@ -21,15 +22,18 @@ func init() {
 		handler := new(Handler)
 		return handler, handler.UnmarshalCaddyfile(h.Dispenser)
 	})
-	// After authentication and templates, which must run for every request, and
-	// before every directive that can answer one.
-	httpcaddyfile.RegisterDirectiveOrder(appName, httpcaddyfile.Before, "invoke")
+	// After the directives whose placeholders its key may use, and before the one that can
+	// change the Host.
+	httpcaddyfile.RegisterDirectiveOrder(appName, httpcaddyfile.Before, "request_header")
 }
 
 // UnmarshalCaddyfile reads the directive. The settings of a lone rule need no block.
 //
 //	xfetch [<matcher>] {
 //		key <text with placeholders>
+//		unkeyed <fields...>
+//		allow_plugins <names...>
+//		max_concurrent_loads <number>
 //		rule {
 //			<setting> [<values...>]
 //		}
@@ -44,6 +48,20 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		case "key":
 			if h.Key != "" || !d.AllArgs(&h.Key) {
 				return d.Err("key takes one value, once; quote it if it has spaces")
+			}
+		case "unkeyed", "allow_plugins":
+			list := &h.Unkeyed
+			if d.Val() == "allow_plugins" {
+				list = &h.AllowPlugins
+			}
+			names := d.RemainingArgs()
+			if len(names) == 0 {
+				return d.ArgErr()
+			}
+			*list = append(*list, names...)
+		case "max_concurrent_loads":
+			if err := setOne(&h.MaxConcurrentLoads, d.RemainingArgs(), strconv.Atoi); err != nil {
+				return d.Errf("max_concurrent_loads: %v", err)
 			}
 		case "rule":
 			if d.NextArg() {
@@ -115,6 +133,10 @@ func (a *App) set(name string, values []string) error {
 		return setOne(&a.LoadTimeout, values, parseDuration)
 	case "max_concurrent_loads":
 		return setOne(&a.MaxConcurrentLoads, values, strconv.Atoi)
+	case "refresh":
+		return setOne(&a.Refresh, values, parseRefresh)
+	case "disable_adaptive_limit":
+		return setFlag(&a.DisableAdaptiveLimit, values)
 	case "beta":
 		return setOne(&a.Beta, values, parseBeta)
 	case "redis":
@@ -163,6 +185,11 @@ func parseSize(text string) (int64, error) {
 func parseDuration(text string) (caddy.Duration, error) {
 	duration, err := caddy.ParseDuration(text)
 	return caddy.Duration(duration), err
+}
+
+func parseRefresh(text string) (string, error) {
+	_, err := gateway.ParseRefresh(text)
+	return text, err
 }
 
 func parseBeta(text string) (float64, error) {

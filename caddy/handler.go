@@ -1,11 +1,15 @@
 // Package xfetchcaddy is the XFetch HTTP cache as a Caddy module: the handler
-// http.handlers.xfetch, the app xfetch, and the admin route /xfetch/purge.
+// http.handlers.xfetch, the app xfetch, and the admin routes under /xfetch/.
+//
+// A hit runs every matcher and handler that a miss does, except the one that calls the
+// origin. So the directive itself only marks a request (handler.go), and the cache
+// stands inside each reverse_proxy that follows it (wrap.go, upstream.go). What is left
+// for the key is what that reverse_proxy would send (survey.go, plan.go).
 package xfetchcaddy
 
 import (
-	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2"
@@ -16,19 +20,24 @@ import (
 
 func init() { caddy.RegisterModule(Handler{}) }
 
-// Handler caches the responses of the handlers that follow it. All handlers
-// store them in the one cache that the [App] holds.
+// Handler turns on caching for the reverse_proxy that a request goes on to reach. All
+// handlers store responses in the one cache that the [App] holds. Of several that a
+// request passes, the last applies.
 type Handler struct {
 	// Key is added to each request's key, after its placeholders are replaced.
 	Key string `json:"key,omitempty"`
+	// Unkeyed names fields, and FastCGI variables, that the config sets and that do not
+	// change the response. They are left out of the key.
+	Unkeyed []string `json:"unkeyed,omitempty"`
+	// AllowPlugins names modules from outside Caddy that do not change what the origin is
+	// asked. Any other on the way to an upstream keeps that upstream out of the cache.
+	AllowPlugins []string `json:"allow_plugins,omitempty"`
+	// MaxConcurrentLoads is a ceiling on the requests at each upstream.
+	MaxConcurrentLoads int `json:"max_concurrent_loads,omitempty"`
 	// Rules change how some hosts and paths are cached. The first that matches applies.
 	Rules []httpcache.Rule `json:"rules,omitempty"`
 
-	config context.Context // ends when the config is unloaded
-	app    *App
-	server *caddyhttp.Server
-	rules  *httpcache.RuleSet
-	place  *place // set by app.placeHandlers
+	rules *httpcache.RuleSet
 }
 
 // CaddyModule returns the Caddy module information.
@@ -36,50 +45,59 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "http.handlers.xfetch", New: func() caddy.Module { return new(Handler) }}
 }
 
-// Provision compiles the rules, and joins the app's cache.
+// Provision compiles the rules, and puts the cache inside the upstreams that follow.
 func (h *Handler) Provision(ctx caddy.Context) (err error) {
+	if h.MaxConcurrentLoads < 0 {
+		return fmt.Errorf("max_concurrent_loads is %d, and must not be negative", h.MaxConcurrentLoads)
+	}
 	if h.rules, err = httpcache.NewRuleSet(h.Rules); err != nil {
 		return err
 	}
-	if h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); h.server == nil {
+	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if server == nil {
 		return errors.New("the handler belongs to no HTTP server")
 	}
-	app, err := ctx.App(appName)
+	app, err := appOf(ctx)
 	if err != nil {
 		return err
 	}
-	h.config, h.app = ctx.Context, app.(*App)
-	h.app.handlers = append(h.app.handlers, h)
-	return nil
+	app.servers[server] = true
+	return wrapUpstreams(server, ctx.Modules())
 }
 
-// bypassAll is for requests that basic_auth has yet to check.
-var bypassAll, _ = httpcache.NewRuleSet([]httpcache.Rule{{Bypass: true}})
+// markVar is the variable that holds a request's [mark].
+const markVar = "xfetch.mark"
 
-// ServeHTTP answers r from the cache, or from next.
+// mark is what the directive leaves for the upstream.
+type mark struct {
+	directive *Handler
+	host      string // by which rules and purges go, whatever later handlers make of it
+	key       string
+	claimed   bool // an upstream has taken the request through the cache
+}
+
+// noUpstream is the Cache-Status of a request that something else answers, such as file_server.
+const noUpstream = "XFetch; fwd=bypass; detail=no-upstream"
+
+// ServeHTTP marks r.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	// Caddy starts its apps in any order, so a request can come before ours has started.
-	if err := h.app.placeHandlers(); err != nil {
-		return caddyhttp.Error(http.StatusInternalServerError, err)
+	m := &mark{directive: h, host: r.Host}
+	if h.Key != "" {
+		m.key = replacerOf(r.Context()).ReplaceAll(h.Key, "")
 	}
-	c := &chain{next: next, client: r}
-	route := httpcache.Route{Next: c.serve, Rules: h.rules, LaterFields: h.place.laterFields, URL: originalOf(r.Context()).URL}
-	if r.Method == http.MethodGet || r.Method == http.MethodHead {
-		route.Scope = h.place.scope(r, h.Key)
-		route.Refresh = func(*http.Request) httpcache.Next { return c.forRefresh(h.config, h.place.mapOutputs) }
-		if h.place.beforeBasicAuth && len(r.Header["Authorization"]) > 0 {
-			route.Rules = bypassAll
-		}
+	if earlier := markOf(r); earlier != nil {
+		m.claimed = earlier.claimed
+	} else {
+		header := w.Header()
+		header["Cache-Status"] = append(header["Cache-Status"], noUpstream)
 	}
-	err := h.app.store.Serve(w, r, route)
-	c.handBack()
-	if err != nil {
-		maps.Copy(w.Header(), c.header) // a handler may set WWW-Authenticate or Allow, and then fail
-	}
-	if answer, ok := errors.AsType[statusError](err); ok {
-		return answer.error // Caddy asserts the type of some errors, and does not unwrap them
-	}
-	return err
+	caddyhttp.SetVar(r.Context(), markVar, m)
+	return next.ServeHTTP(w, r)
+}
+
+func markOf(r *http.Request) *mark {
+	m, _ := caddyhttp.GetVar(r.Context(), markVar).(*mark)
+	return m
 }
 
 var (

@@ -2,13 +2,11 @@ package xfetchcaddy
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +15,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/crypto/bcrypt"
 )
 
 func TestBareDirective(t *testing.T) {
@@ -74,83 +71,12 @@ func TestRoutingByMoreThanTheURLIsInTheKey(t *testing.T) {
 	}
 }
 
-func TestAResponseThatVariesByALaterFieldIsNotShared(t *testing.T) {
-	proxy := func(vary, more string) string {
-		return "reverse_proxy ORIGIN {;header_down Vary " + vary + ";" + more + "}"
-	}
-	const echoTeam = "header_up X-Echo {header.X-Team};"
-	for name, directives := range map[string]string{
-		"header_up":      "xfetch;" + proxy("x-echo", echoTeam),
-		"request_header": "route {;xfetch;request_header x-echo {header.X-Team};" + proxy("X-Echo", "") + ";}",
-		"the address":    "xfetch;" + proxy("X-Forwarded-For", echoTeam),
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.load(directives)
-			assert.Equal(t, "1 / web", r.get("/", "X-Team", "web"))
-			assert.Equal(t, "2 / sales", r.get("/", "X-Team", "sales"))
-		})
-	}
-	t.Run("unless it is the same for all", func(t *testing.T) {
-		r := newRig(t)
-		r.load("xfetch;" + proxy("X-Echo", "header_up X-Echo {system.os};"))
-		r.stored("/", "1 / "+runtime.GOOS)
-	})
-	t.Run("unless the key names its placeholder", func(t *testing.T) {
-		r := newRig(t)
-		r.load("xfetch {;key {header.X-Team};};" + proxy("X-Echo", echoTeam))
-		r.stored("/", "1 / web", "X-Team", "web")
-		r.stored("/", "2 / sales", "X-Team", "sales")
-	})
-}
-
-func TestAHitSkipsNoBlockByAddress(t *testing.T) {
-	r := newRig(t)
-	load := func(directives string) {
-		require.NoError(t, r.tryLoad("servers {;trusted_proxies static 127.0.0.1;}", "http://SITE {;xfetch;reverse_proxy ORIGIN;"+directives+";}"))
-	}
-	load("")
-	r.stored("/", "1 /", "X-Forwarded-For", "192.0.2.1")
-	load("@outside not client_ip 10.0.0.0/8;respond @outside forbidden 403")
-	r.stored("/", "2 /", "X-Forwarded-For", "10.0.0.1")
-	r.stored("/", "forbidden", "X-Forwarded-For", "192.0.2.1")
-}
-
 func TestServersKeepTheirOwnPages(t *testing.T) {
 	r := newRig(t)
 	require.NoError(t, r.tryLoad("", "http://SITE {;xfetch;reverse_proxy ORIGIN;};http://SECOND {;xfetch;reverse_proxy ORIGIN;}"))
 	r.stored("/", "1 /")
 	_, body := r.send("GET", "http://"+r.second)
 	assert.Equal(t, "2 /", body)
-}
-
-func TestAHitSkipsNoAuthentication(t *testing.T) {
-	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
-	require.NoError(t, err)
-	basic, login := "basic_auth {;ann "+string(hash)+";}", "Basic "+base64.StdEncoding.EncodeToString([]byte("ann:secret"))
-	r := newRig(t)
-	r.cacheControl.Store("public, max-age=600")
-	refused := func() {
-		t.Helper()
-		resp, _ := r.send("GET", "http://"+r.site+"/in")
-		assert.Equal(t, http.StatusUnauthorized, resp.StatusCode)
-		assert.Contains(t, resp.Header.Get("WWW-Authenticate"), "Basic")
-	}
-	r.load("xfetch;reverse_proxy ORIGIN;" + basic)
-	r.stored("/in", "1 /in", "Authorization", login)
-	refused()
-
-	r.load("xfetch;handle /in {;" + basic + ";};reverse_proxy ORIGIN")
-	r.expect("/in", "2 /in", "3 /in", "Authorization", login)
-	refused()
-	r.stored("/out", "4 /out")
-
-	const forward = "forward_auth ORIGIN {;uri /check;}"
-	assert.ErrorContains(t, r.tryLoad("", "http://SECOND {;xfetch;handle /in {;"+forward+";};reverse_proxy ORIGIN;}"), "a hit would skip")
-	r.stored("/out", "4 /out")
-	r.load("xfetch;" + forward + ";reverse_proxy ORIGIN")
-	r.load("handle /out {;xfetch;reverse_proxy ORIGIN;};handle {;" + forward + ";reverse_proxy ORIGIN;}")
-	require.NoError(t, r.tryLoad("", "http://a.exampleSITE {;xfetch;};http://b.exampleSITE {;"+forward+";}"))
 }
 
 func TestARefreshHasTheRoutesVariablesAndOriginalURI(t *testing.T) {
@@ -189,18 +115,6 @@ func TestErrorsReachHandleErrors(t *testing.T) {
 	assert.Eventually(t, func() bool { return !strings.HasPrefix(r.get("/new"), "502") }, 20*time.Second, 10*time.Millisecond)
 }
 
-func TestADeletedFileIsNoFailureOfTheOrigin(t *testing.T) {
-	r, dir := newRig(t), t.TempDir()
-	file := filepath.Join(dir, "a.txt")
-	require.NoError(t, os.WriteFile(file, []byte("text"), 0o600))
-	r.load("root " + dir + ";xfetch {;ttl 1h;stale_if_error 1h;};file_server;handle_errors {;respond {err.status_code};}")
-	r.stored("/a.txt", "text")
-	require.NoError(t, os.Remove(file))
-	r.stored("/a.txt", "text")
-	r.purge("soft=true&all=true")
-	r.stored("/a.txt", "404")
-}
-
 func TestTheOriginalURILosesIgnoredParameters(t *testing.T) {
 	r := newRig(t)
 	r.load("rewrite /index.php;xfetch {;ignore_query utm_*;};reverse_proxy ORIGIN {;header_up X-Echo {orig_uri};}")
@@ -208,15 +122,125 @@ func TestTheOriginalURILosesIgnoredParameters(t *testing.T) {
 	r.stored("/a?b", "1 /index.php?b /a?b")
 }
 
+func TestAParameterThatARewriteDropsStaysInTheKey(t *testing.T) {
+	r := newRig(t)
+	r.load("rewrite /index.php?page;xfetch {;ignore_query utm_*;};reverse_proxy ORIGIN {;header_up X-Echo {orig_uri};}")
+	r.stored("/a?utm_source=x", "1 /index.php?page /a?utm_source=x")
+	r.stored("/a", "2 /index.php?page /a")
+}
+
 func TestARefreshFromBeforeAReloadLeavesTheOldUpstreamAlone(t *testing.T) {
-	calls := 0
-	next := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { calls++; return nil })
-	w := httptest.NewRecorder()
-	request := caddyhttp.PrepareRequest(httptest.NewRequest("GET", "/", nil), caddy.NewReplacer(), w, new(caddyhttp.Server))
 	config, unload := context.WithCancel(t.Context())
-	refresh := (&chain{next: next, client: request}).forRefresh(config, nil)
-	require.NoError(t, refresh(w, httptest.NewRequest("GET", "/", nil)))
+	request := httptest.NewRequest("GET", "/", nil)
+	refresh := (&call{plan: &plan{upstream: &upstream{config: config}}, client: request}).forRefresh(request)
 	unload()
-	require.ErrorIs(t, refresh(w, httptest.NewRequest("GET", "/", nil)), errReloaded)
-	assert.Equal(t, 1, calls)
+	require.ErrorIs(t, refresh(httptest.NewRecorder(), request), errReloaded)
+}
+
+func TestTheClientsAddressAndRequestIDAreNotInTheKey(t *testing.T) {
+	for _, set := range []string{"X-Real-IP {client_ip}", "X-Forwarded-For {remote}", "X-Request-Id {uuid}"} {
+		for _, directives := range []string{"reverse_proxy ORIGIN {;header_up " + set + ";}", "request_header " + set + ";reverse_proxy ORIGIN"} {
+			t.Run(directives, func(t *testing.T) {
+				r := newRig(t)
+				require.NoError(t, r.tryLoad(trustLoopback, "http://SITE {;xfetch;"+directives+";}"))
+				assert.Equal(t, "1 /", r.get("/", "X-Forwarded-For", "10.0.0.1"))
+				assert.Equal(t, "1 /", r.get("/", "X-Forwarded-For", "10.0.0.2"))
+			})
+		}
+	}
+}
+
+func TestAValueThatIsNewEachTimeIsReportedAndCanBeLeftOut(t *testing.T) {
+	for _, directives := range []string{"reverse_proxy ORIGIN {;header_up X-Echo {uuid};}", "request_header X-Echo {uuid};reverse_proxy ORIGIN"} {
+		t.Run(directives, func(t *testing.T) {
+			r, log := newRig(t), filepath.Join(t.TempDir(), "log")
+			require.NoError(t, r.tryLoad("log file {;output file "+log+";}", "http://SITE {;xfetch;"+directives+";}"))
+			assert.NotEqual(t, r.get("/"), r.get("/"))
+			text, err := os.ReadFile(log)
+			require.NoError(t, err)
+			assert.Contains(t, string(text), "{http.request.uuid} is in their key: name its field in unkeyed")
+
+			r.cacheControl.Store("max-age=1, stale-while-revalidate=600")
+			r.load("xfetch {;unkeyed x-echo;};" + directives)
+			first := r.get("/")
+			assert.Equal(t, first, r.get("/"))
+			require.Eventually(t, func() bool { return r.get("/") != first }, 20*time.Second, 50*time.Millisecond)
+			assert.NotContains(t, r.get("/"), strings.Fields(first)[2], "a refresh has no client's ID")
+		})
+	}
+}
+
+func TestAResponseThatVariesByAFieldOutsideTheKeyIsNotStored(t *testing.T) {
+	for vary, directive := range map[string]string{"X-Forwarded-For": "xfetch", "x-echo": "xfetch {;unkeyed X-Echo;}"} {
+		t.Run(vary, func(t *testing.T) {
+			r := newRig(t)
+			r.load(directive + ";reverse_proxy ORIGIN {;header_down Vary " + vary + ";header_up X-Echo {header.X-Team};}")
+			r.expect("/", "1 / web", "2 / web", "X-Team", "web")
+		})
+	}
+}
+
+// stamper stands for a plugin that tells the origin something of the client.
+type stamper struct{}
+
+func init() { caddy.RegisterModule(stamper{}) }
+
+func (stamper) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.stamper", New: func() caddy.Module { return new(stamper) }}
+}
+
+func (stamper) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	r.Header["X-Echo"] = r.Header["X-Team"]
+	return next.ServeHTTP(w, r)
+}
+
+func TestAPluginKeepsAnUpstreamOutUntilItIsAllowed(t *testing.T) {
+	r := newRig(t)
+	const stamp, proxy = `{"handler": "stamper"},`, `{"handler": "reverse_proxy", "upstreams": [{"dial": "ORIGIN"}]}`
+	r.loadJSON("{}", `{"handle": [`+stamp+`{"handler": "xfetch"}]}, {"handle": [`+proxy+`]}`)
+	assert.Equal(t, "1 / web", r.get("/", "X-Team", "web"))
+	assert.Equal(t, "2 / sales", r.get("/", "X-Team", "sales"))
+	assert.Equal(t, "XFetch; fwd=bypass; detail=plugin", r.status("/"))
+
+	r.loadJSON("{}", `{"handle": [`+stamp+`{"handler": "xfetch", "allow_plugins": ["stamper"]}]}, {"handle": [`+proxy+`]}`)
+	r.stored("/", "4 /")
+}
+
+func TestWhatIsNotCachedSaysWhy(t *testing.T) {
+	r := newRig(t)
+	for directives, reason := range map[string]string{
+		"respond hello": "no-upstream",
+		"reverse_proxy ORIGIN {;lb_policy client_ip_hash;}":              "balancing",
+		"reverse_proxy ORIGIN {;handle_response {;copy_response 201;};}": "handle-response",
+		"header >X-Server {upstream_hostport};reverse_proxy ORIGIN":      "placeholder",
+	} {
+		r.load("xfetch;" + directives)
+		resp, _ := r.send("GET", "http://"+r.site)
+		assert.Equal(t, []string{"XFetch; fwd=bypass; detail=" + reason}, resp.Header.Values("Cache-Status"))
+	}
+}
+
+func TestASiteIsPurgedByItsPublicName(t *testing.T) {
+	r := newRig(t)
+	r.load("xfetch;request_header Host app.internal;reverse_proxy ORIGIN")
+	r.stored("/a", "1 /a")
+	r.send("POST", "http://"+r.site+"/a", "Host", "other.example", "X-Forwarded-Host", "shop.example")
+	r.stored("/a", "1 /a")
+	assert.Equal(t, http.StatusOK, r.purge("url=http://shop.example/a"))
+	r.stored("/a", "3 /a")
+	r.send("POST", "http://"+r.site+"/a")
+	r.stored("/a", "5 /a")
+}
+
+func TestANamedRouteIsCached(t *testing.T) {
+	for _, sites := range []string{
+		"&(app) {;reverse_proxy ORIGIN;};http://SITE {;xfetch;invoke app;}",
+		"&(app) {;handle {;xfetch;reverse_proxy ORIGIN;};};http://SITE {;invoke app;}",
+	} {
+		t.Run(sites, func(t *testing.T) {
+			r := newRig(t)
+			require.NoError(t, r.tryLoad("", sites))
+			r.stored("/", "1 /")
+		})
+	}
 }
