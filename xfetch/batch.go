@@ -89,21 +89,27 @@ func (b *batch[K, V]) dropLapsed() (lapsed []K) {
 
 func (b *batch[K, V]) read(keys []K) []keyedAnswer[K, V] {
 	c := b.cache
+	var unpaced error
+	if c.callbacks.Behind() {
+		unpaced = c.pace(b.ctx, keys...)
+	}
 	now := c.watch.Now()
 	answers := make([]keyedAnswer[K, V], len(keys))
 	var due, toBook []*entry.Entry[K, V]
 	for i, key := range keys {
 		answers[i].key = key
-		if c.opts.LoadMany == nil && c.opts.Load == nil {
-			c.core.ReadMemory(&answers[i].Answer, key, now, errNoLoadMany)
-			continue
-		}
 		a := &answers[i].Answer
-		c.core.Read(a, key, now)
-		if a.Refresh {
-			due = append(due, a.Entry)
-		} else if a.Book {
-			toBook = append(toBook, a.Entry)
+		switch {
+		case c.opts.LoadMany == nil && c.opts.Load == nil:
+			c.core.ReadMemory(a, key, now, errNoLoadMany)
+		case unpaced != nil:
+			c.readUnpaced(a, key, unpaced)
+		default:
+			if c.core.Read(a, key, now); a.Refresh {
+				due = append(due, a.Entry)
+			} else if a.Book {
+				toBook = append(toBook, a.Entry)
+			}
 		}
 	}
 	b.startLoads(answers)

@@ -26,7 +26,6 @@ type Cache[K comparable, V any] struct {
 	log *throttle.Log
 
 	callbacks *engine.Callbacks // nil without OnRemove, OnLoad and Trace
-	removals  *removals[K, V]   // nil without OnRemove
 
 	snapshotSkips atomic.Uint64
 }
@@ -86,7 +85,10 @@ func (c *Cache[K, V]) startEngine() {
 	}
 	if opts.OnRemove != nil || opts.OnLoad != nil || opts.Trace != nil {
 		c.callbacks = engine.NewCallbacks(c.log)
-		cfg.Callbacks, cfg.Report = c.callbacks, c.report
+		cfg.Callbacks = c.callbacks
+	}
+	if opts.OnLoad != nil {
+		cfg.Report = c.report
 	}
 	if opts.Trace != nil {
 		cfg.Trace = c.trace
@@ -144,12 +146,15 @@ func (c *Cache[K, V]) Len() int { return c.core.Len() }
 // Close empties the cache, cancels the contexts of its loads, and releases their
 // callers with [ErrClosed]. It waits for OnRemove and OnLoad, unless one of them has
 // called it, but not for loaders. Closing again does nothing. The only error is [ErrRemote].
-func (c *Cache[K, V]) Close() error {
-	if c.callbacks != nil && !c.callbacks.Inside() { // a callback would wait for itself
-		defer c.callbacks.Wait()
-	}
-	return c.engine.Close()
-}
+func (c *Cache[K, V]) Close() error { return c.engine.Close() }
+
+// Shutdown closes the cache gracefully. Loads that have begun answer their callers and reach
+// [Options.Remote], and when it returns nil, no loader is running. Meanwhile hits are served,
+// and a read that would begin a load gets a value that StaleIfError allows, or [ErrClosed].
+//
+// If ctx ends first, Shutdown closes the cache all the same, waits for nothing more, and
+// returns the context's error. The only other error is [ErrRemote].
+func (c *Cache[K, V]) Shutdown(ctx context.Context) error { return c.engine.Shutdown(ctx) }
 
 func (c *Cache[K, V]) copyOf(value V) V {
 	if c.opts.Clone == nil {

@@ -35,8 +35,11 @@ var errSetPrivate = errors.New("xfetch: SetResult was given a Private result, wh
 
 func (c *Cache[K, V]) set(ctx context.Context, key K, out *core.Outcome[V]) error {
 	c.applyOptions(key, out)
+	if c.opts.OnRemove != nil && c.callbacks.Behind() {
+		// This comes last, and its error is none of Set's: an invalidation always applies.
+		defer c.engine.Pace(context.WithoutCancel(ctx), c.opts.LoadTimeout) //nolint:errcheck // see above
+	}
 	if c.shared() {
-		defer c.removals.help()
 		return c.fleet.Set(c.valuesOf(ctx), key, *out)
 	}
 	return c.core.Set(key, out, c.watch.Now())

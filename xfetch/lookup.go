@@ -27,13 +27,12 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (value V, ok bool) {
 // askTier returns the tier's entry for a key, or nil. The request has a goroutine of its
 // own, so that the caller can leave.
 func (c *Cache[K, V]) askTier(ctx context.Context, key K) *entry.Entry[K, V] {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || c.engine.Pace(ctx, c.opts.LoadTimeout) != nil {
 		return nil
 	}
 	values, owned := c.valuesOf(ctx), c.core.CopyKey(key)
 	answer := make(chan *entry.Entry[K, V], 1)
 	go func() {
-		defer c.removals.help()
 		defer close(answer)
 		defer engine.LogPanic(c.log, "Codec, KeyCodec or Size")
 		answer <- c.fleet.Lookup(values, owned)

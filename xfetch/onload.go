@@ -65,14 +65,8 @@ func (c *Cache[K, V]) trace(values context.Context, j *engine.Job[K, V]) (contex
 	}
 }
 
-// report tells OnLoad of a job's loads, and OnRemove of the values that they replaced.
+// report tells OnLoad of a job's loads.
 func (c *Cache[K, V]) report(values context.Context, j *engine.Job[K, V]) {
-	if c.removals != nil {
-		defer c.removals.flush()
-	}
-	if c.opts.OnLoad == nil {
-		return
-	}
 	for _, f := range j.Flights {
 		if end := f.Ending(); end.Loaded {
 			c.callbacks.Call("OnLoad", func() {

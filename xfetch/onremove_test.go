@@ -180,6 +180,32 @@ func TestOnRemoveMayCallTheCache(t *testing.T) {
 		require.NoError(t, outer.Delete(t.Context(), "tenant"))
 		require.True(t, reported.Load())
 	})
+	inBubble(t, "to close another, one of whose callbacks is running", func(t *testing.T) {
+		var reported atomic.Bool
+		inner := newRig(t, textOptions{OnLoad: func(context.Context, string, xfetch.LoadEvent) {
+			time.Sleep(time.Second)
+			reported.Store(true)
+		}})
+		inner.fill("k", textResult{Value: "v"})
+		outer := newRig(t, textOptions{OnRemove: func(string, string, xfetch.Removal) { assert.NoError(t, inner.Close()) }})
+		outer.set("tenant", "v")
+		require.NoError(t, outer.Delete(t.Context(), "tenant"))
+		require.True(t, reported.Load())
+	})
+	inBubble(t, "to close another, whose callback closes the first", func(t *testing.T) {
+		var rigs [2]*rig
+		var closed atomic.Int64
+		for i := range rigs {
+			rigs[i] = newRig(t, textOptions{OnRemove: func(string, string, xfetch.Removal) {
+				assert.NoError(t, rigs[1-i].Close())
+				closed.Add(1)
+			}})
+			rigs[i].set("k", "v")
+		}
+		require.NoError(t, rigs[0].Close())
+		synctest.Wait()
+		require.EqualValues(t, 2, closed.Load())
+	})
 }
 
 func TestAFaultInOnRemoveLosesNoOtherValue(t *testing.T) {

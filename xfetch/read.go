@@ -10,6 +10,12 @@ import (
 
 // read is the slow path of one key. It fills in a with an entry or an error.
 func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pick engine.Picker[K, V], book engine.Booker[K, V]) {
+	if c.callbacks.Behind() {
+		if err := c.pace(ctx, key); err != nil {
+			c.readUnpaced(a, key, err)
+			return
+		}
+	}
 	if c.engine.Read(a, key); a.Flight != nil {
 		c.resolve(ctx, a, pick)
 	}
@@ -20,6 +26,9 @@ func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pic
 
 // reload loads a key now. It returns an entry or an error.
 func (c *Cache[K, V]) reload(ctx context.Context, key K, pick engine.Picker[K, V]) core.Answer[K, V] {
+	if err := c.engine.Pace(ctx, c.opts.LoadTimeout); err != nil {
+		return core.Answer[K, V]{Err: err}
+	}
 	a := c.engine.Reload(ctx, key)
 	c.resolve(ctx, &a, pick)
 	return a

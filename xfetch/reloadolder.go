@@ -21,6 +21,11 @@ func (c *Cache[K, V]) ReloadIfOlder(ctx context.Context, key K, age time.Duratio
 	if c.opts.Load == nil {
 		return c.valueOf(&core.Answer[K, V]{Err: errNoLoad})
 	}
+	if c.callbacks.Behind() && !c.core.HasNewer(key, oldest) {
+		if err := c.engine.Pace(ctx, c.opts.LoadTimeout); err != nil {
+			return c.valueOf(&core.Answer[K, V]{Err: err})
+		}
+	}
 	if c.shared() && c.opts.Tags == nil && c.core.Peek(key) == nil {
 		c.askTier(ctx, key) // the new value must inherit the tags of the tier's
 	}

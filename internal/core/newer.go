@@ -30,6 +30,12 @@ func (c *Core[K, V]) ReadNewer(a *Answer[K, V], key K, oldest, now clock.Instant
 	a.setLive(e)
 }
 
+// HasNewer reports whether ReadNewer would answer at once, and leaves no trace.
+func (c *Core[K, V]) HasNewer(key K, oldest clock.Instant) bool {
+	e := c.table.Get(key)
+	return e != nil && c.Live(e) && e.Born >= oldest
+}
+
 func (t *Tally) countMiss(waits bool) {
 	t.count(Misses)
 	if waits {

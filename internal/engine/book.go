@@ -65,7 +65,7 @@ func (e *Engine[K, V]) newBooking(caller context.Context, target sched.Target, b
 func (e *Engine[K, V]) driveBookings() {
 	e.Core.Drive(core.Driver[K, V]{
 		Alarm:     e.Watch,
-		HasRoom:   e.Sched.MayRefresh,
+		HasRoom:   e.mayRefresh,
 		Start:     func(due []*entry.Entry[K, V]) { e.startBooked(e.TargetOf(due[0].Key), e.Load, nil, due) },
 		StartMany: func(due []*entry.Entry[K, V]) { e.startBooked(e.TargetOf(due[0].Key), e.LoadMany, nil, due) },
 	})
@@ -76,7 +76,12 @@ func (e *Engine[K, V]) startBooked(target sched.Target, load Loader[K, V], value
 	if flights := e.beginRefreshes(due); len(flights) > 0 {
 		j := e.newJob(target, flights)
 		j.Booked, j.values = true, values
-		j.open(func() Loader[K, V] { return load })
+		j.open(func() Loader[K, V] {
+			if e.busy.refuses() {
+				return nil
+			}
+			return load
+		})
 	}
 }
 
@@ -87,8 +92,12 @@ func (e *Engine[K, V]) Refresh(caller context.Context, target sched.Target, pick
 	}
 }
 
+func (e *Engine[K, V]) mayRefresh() bool {
+	return e.Sched.MayRefresh() && !e.Callbacks.Behind() && !e.busy.refuses()
+}
+
 func (e *Engine[K, V]) beginRefreshes(due []*entry.Entry[K, V]) (flights []*core.Flight[K, V]) {
-	if !e.Sched.MayRefresh() {
+	if !e.mayRefresh() {
 		return nil
 	}
 	now := e.Watch.Now()

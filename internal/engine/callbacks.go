@@ -1,64 +1,46 @@
 package engine
 
 import (
+	"context"
 	"log/slog"
-	"runtime"
-	"strings"
 	"sync"
-	"sync/atomic"
 
+	"github.com/xfetch/xfetch/internal/goroutine"
 	"github.com/xfetch/xfetch/internal/throttle"
 )
 
-// Callbacks runs OnRemove, OnLoad and the end of a trace. It contains their panics, and
-// counts those that run in the background, so that Close can wait for them.
+// Callbacks runs OnRemove, OnLoad and the end of a trace. It contains their panics, and knows
+// which goroutines are in one, since a callback that waited for callbacks would wait for itself.
 type Callbacks struct {
-	log    *throttle.Log
-	active atomic.Int32 // calls in progress
+	log *throttle.Log
+	backlog
 
-	mu      sync.Mutex
-	idle    sync.Cond // signals that running is zero
-	running int       // goroutines between begin and end
+	insideMu sync.Mutex
+	inside   map[goroutine.ID]int // how deep each is in callbacks
 }
 
 // NewCallbacks returns callbacks whose panics go to log.
 func NewCallbacks(log *throttle.Log) *Callbacks {
-	cb := &Callbacks{log: log}
-	cb.idle.L = &cb.mu
-	return cb
-}
-
-// Begin promises that some callbacks will run, and that end will follow them.
-func (cb *Callbacks) Begin() {
-	cb.mu.Lock()
-	defer cb.mu.Unlock()
-	cb.running++
-}
-
-func (cb *Callbacks) End() {
-	cb.mu.Lock()
-	defer cb.mu.Unlock()
-	cb.running--
-	if cb.running == 0 {
-		cb.idle.Broadcast()
-	}
-}
-
-// Wait returns once no callback runs in the background.
-func (cb *Callbacks) Wait() {
-	cb.mu.Lock()
-	defer cb.mu.Unlock()
-	for cb.running > 0 {
-		cb.idle.Wait()
-	}
+	return &Callbacks{log: log, inside: map[goroutine.ID]int{}}
 }
 
 // Call logs a panic in fn, since the goroutine that runs it may have nothing to do with it.
 func (cb *Callbacks) Call(option string, fn func()) {
-	cb.active.Add(1)
-	defer cb.active.Add(-1)
+	self := goroutine.Current()
+	cb.nest(self, 1)
+	defer cb.nest(self, -1)
 	defer LogPanic(cb.log, option)
 	fn()
+}
+
+func (cb *Callbacks) nest(g goroutine.ID, by int) {
+	cb.insideMu.Lock()
+	defer cb.insideMu.Unlock()
+	if depth := cb.inside[g] + by; depth > 0 {
+		cb.inside[g] = depth
+	} else {
+		delete(cb.inside, g)
+	}
 }
 
 // LogPanic must be deferred. It leaves out the panic's value, which may quote a key.
@@ -68,21 +50,59 @@ func LogPanic(log *throttle.Log, option string) {
 	}
 }
 
-// Inside reports whether the goroutine is in a callback. OnRemove has no context to mark, so it
-// looks for call on the stack. That may be another cache's, if one of ours is running elsewhere.
-func (cb *Callbacks) Inside() bool {
-	if cb.active.Load() == 0 {
-		return false
+// waits has the goroutines that wait for callbacks. It spans all caches, because the
+// callbacks of two may close or read each other. Its lock is taken before insideMu.
+var waits = struct {
+	sync.Mutex
+	on map[goroutine.ID]*Callbacks
+}{on: map[goroutine.ID]*Callbacks{}}
+
+// unlessNeeded calls wait, unless a callback cannot end before the present goroutine goes on.
+func (cb *Callbacks) unlessNeeded(wait func() error) error {
+	self := goroutine.Current()
+	waits.Lock()
+	if cb.needs(self) {
+		waits.Unlock()
+		return nil
 	}
-	const maxFrames = 1024
-	callers := make([]uintptr, maxFrames)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		if strings.HasSuffix(frame.Function, "/engine.(*Callbacks).Call") {
+	waits.on[self] = cb
+	waits.Unlock()
+	defer func() {
+		waits.Lock()
+		defer waits.Unlock()
+		delete(waits.on, self)
+	}()
+	return wait()
+}
+
+// needs reports whether g is in one of the callbacks, or in one that they wait for. It comes
+// to an end because no wait that would close a cycle is ever recorded.
+func (cb *Callbacks) needs(g goroutine.ID) bool {
+	cb.insideMu.Lock()
+	defer cb.insideMu.Unlock()
+	for other := range cb.inside {
+		if awaited := waits.on[other]; other == g || awaited != nil && awaited.needs(g) {
 			return true
 		}
 	}
 	return false
+}
+
+// wait returns once no callback is left in the background, or ctx ends.
+func (cb *Callbacks) wait(ctx context.Context) error {
+	return cb.unlessNeeded(func() error { return await(ctx, cb.whenIdle()) })
+}
+
+// await prefers done to a context that has ended too.
+func await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	default:
+		return ctx.Err()
+	}
 }

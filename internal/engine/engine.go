@@ -44,7 +44,7 @@ type Config[K comparable, V any] struct {
 	// Complete adds tags, an expiry and a weight to an outcome that may be stored.
 	Complete func(K, *core.Outcome[V])
 
-	// Callbacks counts the calls of Report, and is set if that is.
+	// Callbacks is set if Trace or Report is, or if values that a job removes are queued there.
 	Callbacks *Callbacks
 	// Trace is called once a job has its loader. It returns the load's new values, and a
 	// function to call once, with an error only if the job had been stopped by then.
@@ -60,6 +60,7 @@ type Engine[K comparable, V any] struct {
 	Fleet *fleet.Node[K, V] // nil without a shared tier; set before the first read
 
 	nesting   nesting[K, V]
+	busy      activity
 	shedCalls atomic.Uint64 // of Admit
 }
 
@@ -72,16 +73,6 @@ func New[K comparable, V any](cfg Config[K, V]) *Engine[K, V] {
 	})
 	e.driveBookings()
 	return e
-}
-
-// Close empties the cache, and stops every load.
-func (e *Engine[K, V]) Close() error {
-	e.Core.Close()
-	e.Sched.Close()
-	if e.Fleet != nil {
-		return e.Fleet.Close()
-	}
-	return nil
 }
 
 // TargetOf returns where a key's loads go. A panic in Class leaves the key in the default

@@ -64,6 +64,9 @@ func (e *Engine[K, V]) Start(caller context.Context, target sched.Target, pick P
 		if !j.ticket.Background {
 			j.parent, j.ticket.Patient = e.CallingJob(caller), e.deadlineOf(caller)
 		}
+		if e.busy.refuses() && j.parent == nil { // a running loader may need other keys to end
+			return nil
+		}
 		if e.Values != nil {
 			j.values = e.Values(caller)
 		}
@@ -72,6 +75,7 @@ func (e *Engine[K, V]) Start(caller context.Context, target sched.Target, pick P
 }
 
 func (e *Engine[K, V]) newJob(target sched.Target, flights []*core.Flight[K, V]) *Job[K, V] {
+	e.busy.add()
 	j := &Job[K, V]{unfinished: len(flights)}
 	j.loadContext = &loadContext[K, V]{engine: e, job: j}
 	j.Flights = append(j.oneFlight[:0], flights...)
@@ -93,15 +97,19 @@ func (j *Job[K, V]) open(prepare func() Loader[K, V]) {
 	j.due = j.ticket.Due()
 	j.guard(func() {
 		load := prepare()
-		if load != nil && e.Report != nil {
+		if load != nil && e.observed() {
 			j.observe()
 		}
 		j.loader = load
 	})
 	switch {
 	case j.loader == nil:
+		out := core.Outcome[V]{Err: ErrDeclined, Private: true, Skipped: true}
+		if e.busy.refuses() {
+			out = core.Outcome[V]{Err: core.ErrClosed, Skipped: true}
+		}
 		if e.Sched.Done(&j.ticket, sched.NotCalled, began) {
-			j.fail(core.Outcome[V]{Err: ErrDeclined, Private: true, Skipped: true}, context.Canceled)
+			j.fail(out, context.Canceled)
 		}
 	case e.Fleet != nil && !j.ticket.Background:
 		j.spawn() // another node may have the value, and that takes no turn
@@ -151,6 +159,7 @@ func (j *Job[K, V]) Start() {
 }
 
 func (j *Job[K, V]) spawn() {
+	j.engine.busy.add()
 	go func() {
 		growStack()
 		j.guard(j.load)
@@ -215,9 +224,14 @@ func (e *Engine[K, V]) stoppedBy(why sched.Reason) (_ core.Outcome[V], contextEr
 // fail ends the job with an error. Flights that have finished keep their results.
 func (j *Job[K, V]) fail(out core.Outcome[V], contextErr error) {
 	j.cancel(contextErr)
+	defer j.engine.busy.done()
 	if cb := j.engine.Callbacks; cb != nil && !out.Private { // a private one was declined, and has nothing to report
-		cb.Begin()
-		defer func() { go j.report() }()
+		cb.promise()
+		defer func() {
+			if j.addReport() {
+				go cb.work(false)
+			}
+		}()
 	}
 	now := j.engine.Watch.Now()
 	out.Took = now.Sub(j.Flights[0].Began)

@@ -30,15 +30,17 @@ func (*noTier[K, V]) End()                                                  {}
 // queue, load returns, and is called again on a new goroutine when its turn comes.
 func (j *Job[K, V]) load() {
 	e := j.engine
-	if j.source == nil {
-		j.source = e.roundsOf(j)
-	}
 	queued := false
 	defer func() { // also when the loader panics
-		if !queued {
+		if queued {
+			e.busy.done()
+		} else {
 			j.cleanUp()
 		}
 	}()
+	if j.source == nil {
+		j.source = e.roundsOf(j)
+	}
 
 	for j.unfinished > 0 && j.Err() == nil {
 		answered, toLoad := j.source.Next(j.yield)
@@ -142,10 +144,13 @@ func (j *Job[K, V]) cleanUp() {
 		return
 	}
 	j.cleanedUp = true
-	j.source.End()
+	if j.source != nil { // a key's codec may have panicked
+		j.source.End()
+	}
 	j.engine.nesting.repay(j)
-	if j.reports {
-		j.report()
+	j.engine.busy.done()
+	if j.reports && j.addReport() {
+		j.engine.Callbacks.work(false)
 	}
 }
 
@@ -184,6 +189,7 @@ func (j *Job[K, V]) finish(flights []*core.Flight[K, V]) {
 			return
 		}
 		j.cancel(context.Canceled)
+		j.engine.busy.done() // its goroutine still counts
 	}
 	for _, f := range flights {
 		j.engine.finish(f, &f.Outcome, now)

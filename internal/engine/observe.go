@@ -41,27 +41,36 @@ func (j *Job[K, V]) endItself(now clock.Instant) bool {
 	if e.Callbacks == nil {
 		return e.Sched.Done(&j.ticket, j.call, now)
 	}
-	e.Callbacks.Begin()
+	e.Callbacks.promise()
 	j.reports = e.Sched.Done(&j.ticket, j.call, now)
-	if !j.reports {
-		e.Callbacks.End()
+	if !j.reports && e.Callbacks.addReport(nil, 0) {
+		go e.Callbacks.work(false)
 	}
 	return j.reports
 }
 
-// report runs the callbacks of a job whose callers have all been released, so that a
-// slow one delays nobody, and one that reads the job's keys does not wait for itself.
-// The job has called Callbacks.Begin.
+func (e *Engine[K, V]) observed() bool { return e.Trace != nil || e.Report != nil }
+
+// addReport is for a job whose callers have all been released, so that a slow callback delays
+// nobody, and one that reads the job's keys does not wait for itself. See backlog.addReport.
+func (j *Job[K, V]) addReport() (isWorker bool) {
+	if !j.engine.observed() {
+		return j.engine.Callbacks.addReport(nil, 0)
+	}
+	return j.engine.Callbacks.addReport(j.report, len(j.Flights))
+}
+
 func (j *Job[K, V]) report() {
 	e := j.engine
-	defer e.Callbacks.End()
 	j.mu.Lock()
 	o := j.observation
 	j.mu.Unlock()
 	if o == nil {
 		o = &observation{values: context.Background()}
 	}
-	defer e.Report(o.values, j) // also if the trace's end calls Goexit
+	if e.Report != nil {
+		defer e.Report(o.values, j) // also if the trace's end calls Goexit
+	}
 	if o.endTrace != nil {
 		e.Callbacks.Call("Trace", func() { o.endTrace(nil) })
 	}

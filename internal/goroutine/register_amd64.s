@@ -1,0 +1,10 @@
+//go:build !purego
+
+#include "textflag.h"
+
+// func Current() ID
+TEXT ·Current(SB), NOSPLIT, $0-8
+	MOVQ TLS, CX
+	MOVQ 0(CX)(TLS*1), AX
+	MOVQ AX, ret+0(FP)
+	RET
