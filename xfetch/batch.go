@@ -14,8 +14,6 @@ import (
 	"github.com/xfetch/xfetch/internal/sched"
 )
 
-var errNoLoadMany = errors.New("xfetch: there is nothing to load with: neither Options.LoadMany nor Options.Load is set")
-
 // GetMany is Get for several keys. It makes one call of [Options.LoadMany] for
 // the keys that are missing and not being loaded, or one for each [Options.Class], and
 // refreshes those that fall due together in the same way. Keys that are not found are left
@@ -100,8 +98,8 @@ func (b *batch[K, V]) read(keys []K) []keyedAnswer[K, V] {
 		answers[i].key = key
 		a := &answers[i].Answer
 		switch {
-		case c.opts.LoadMany == nil && c.opts.Load == nil:
-			c.core.ReadMemory(a, key, now, errNoLoadMany)
+		case c.engine.LoadMany == nil:
+			c.core.ReadMemory(a, key, now, errNoLoad)
 		case unpaced != nil:
 			c.readUnpaced(a, key, unpaced)
 		default:
@@ -133,7 +131,7 @@ var batchSeed = maphash.MakeSeed()
 // bookedBatch keeps a refresh to the keys of one call and one class. Calls for the same keys
 // count as one: each key books at a read of its own, and they would never come together.
 func (b *batch[K, V]) bookedBatch(target sched.Target) core.Batch {
-	if b.cache.opts.LoadMany == nil {
+	if opts := &b.cache.opts; opts.LoadMany == nil || opts.MaxBatch > 0 { // the engine then has its own
 		return core.Batch{}
 	}
 	if b.keysHash == 0 {
@@ -188,6 +186,8 @@ func (b *batch[K, V]) resolve(answers []keyedAnswer[K, V]) (waited bool) {
 				if b.cache.core.Collect(&a.Answer); a.Refresh {
 					due = append(due, a.Entry)
 				}
+			} else {
+				b.cache.engine.Untangle(b.ctx, &a.Answer, a.key)
 			}
 			if a.Flight != nil {
 				again = append(again, a)

@@ -25,6 +25,8 @@ type Cache[K comparable, V any] struct {
 	handle[K, V]
 	log *throttle.Log
 
+	pickLoad, pickLoadMany engine.Picker[K, V]
+
 	callbacks *engine.Callbacks // nil without OnRemove, OnLoad and Trace
 
 	snapshotSkips atomic.Uint64
@@ -75,11 +77,10 @@ func (c *Cache[K, V]) startEngine() {
 	cfg := engine.Config[K, V]{
 		Core: c.core, Watch: c.watch, Logger: opts.Logger, Log: c.log,
 		LoadTimeout: opts.LoadTimeout, MaxConcurrentLoads: opts.MaxConcurrentLoads, DisableAdaptiveLimit: opts.DisableAdaptiveLimit,
-		Load: (*keyLoader[K, V])(c), LoadMany: (*manyLoader[K, V])(c), Class: opts.Class, Complete: c.applyOptions,
+		MaxBatch: opts.MaxBatch, Class: opts.Class, Complete: c.applyOptions,
 	}
-	if opts.LoadMany == nil {
-		cfg.LoadMany = cfg.Load // see eachLoad
-	}
+	cfg.Load, cfg.LoadMany = c.ownLoaders()
+	c.pickLoad, c.pickLoadMany = c.pickerOf(cfg.Load), c.pickerOf(cfg.LoadMany)
 	if opts.LoadContext != nil {
 		cfg.Values = c.valuesOf
 	}
@@ -110,7 +111,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // getSlowly is apart from Get to keep a hit's stack frame small.
 func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 	var a core.Answer[K, V]
-	if c.opts.Load == nil {
+	if c.engine.Load == nil {
 		c.core.ReadMemory(&a, key, c.watch.Now(), errNoLoad)
 	} else {
 		c.read(ctx, &a, key, c.pickLoad, c.bookLoad)
@@ -123,7 +124,7 @@ func (c *Cache[K, V]) getSlowly(ctx context.Context, key K) (V, error) {
 // frees a key from a stuck load. It does not wait out a back-off. If the load
 // fails, Reload returns the error, and the present value stays.
 func (c *Cache[K, V]) Reload(ctx context.Context, key K) (V, error) {
-	if c.opts.Load == nil {
+	if c.engine.Load == nil {
 		return c.valueOf(&core.Answer[K, V]{Err: errNoLoad})
 	}
 	return c.valueOf(new(c.reload(ctx, key, c.pickLoad)))

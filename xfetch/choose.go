@@ -7,7 +7,7 @@ import (
 	"github.com/xfetch/xfetch/internal/engine"
 )
 
-// Loader is the loader of [Cache.Fetch].
+// Loader is the loader of [Options.LoadResult] and [Cache.Fetch].
 type Loader[K comparable, V any] = func(ctx context.Context, key K, old *V) (Result[V], error)
 
 // Cause is why a call sets off a load.

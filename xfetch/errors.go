@@ -1,8 +1,6 @@
 package xfetch
 
 import (
-	"errors"
-
 	"github.com/xfetch/xfetch/internal/core"
 	"github.com/xfetch/xfetch/internal/engine"
 )
@@ -23,8 +21,6 @@ var (
 	// ErrClosed is returned once the cache is closed.
 	ErrClosed = core.ErrClosed
 )
-
-var errNoLoad = errors.New("xfetch: there is nothing to load with: Options.Load is not set")
 
 // PrivateError marks a loader's error as belonging to the caller that set off the
 // load, such as a rejection of that caller's credentials. The other callers load

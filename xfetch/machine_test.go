@@ -22,7 +22,7 @@ import (
 // TestAgainstTheModel runs random operations on a cache and on the model. It is
 // seeded; -rapid.seed tries other sequences.
 func TestAgainstTheModel(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.steps": "60", "rapid.nofailfile": "true"}
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.steps": "60", "rapid.nofailfile": "true"}
 	if *long {
 		defaults["rapid.checks"] = "30000"
 	}
@@ -38,7 +38,7 @@ func TestAgainstTheModel(t *testing.T) {
 				"": m.check, "read": m.read, "read more": m.read, "read on": m.read, "reload": m.reload,
 				"end a load": m.endLoad, "end another": m.endLoad, "end one more": m.endLoad,
 				"invalidate": m.invalidateSome, "wait": m.waitASecond, "wait on": m.waitASecond,
-				"reconfigure": m.reconfigure, "look": m.look,
+				"reconfigure": m.reconfigure, "look": m.look, "get": m.get, "get more": m.get, "get on": m.get,
 			})
 		})
 	})
@@ -67,6 +67,7 @@ type machine struct {
 	removed    journal[string] // values that OnRemove was given
 	held       map[string]bool // values that were stored at the last check
 	loadEvents atomic.Uint64
+	batches    journal[*heldBatch] // calls of LoadMany that the model has yet to account for
 
 	mu    sync.Mutex
 	begun map[*modelCall]*heldLoad // loads that the model has yet to account for
@@ -96,6 +97,9 @@ func newMachine(t *rapid.T) *machine {
 			r, err := m.load(ctx, key, nil)
 			return r.Value, err
 		},
+	}
+	if maxBatch := rapid.SampledFrom([]int{0, 0, 2, 3}).Draw(t, "MaxBatch"); maxBatch > 0 {
+		m.batchReads(maxBatch)
 	}
 	var hash func(string) uint64
 	if rapid.Bool().Draw(t, "degenerate hash") {
@@ -138,8 +142,11 @@ func (m *machine) call(key string, fn func(context.Context) (string, error)) *mo
 
 // expectLoad takes the load that c must have set off.
 func (m *machine) expectLoad(t *rapid.T, c *modelCall) *modelLoad {
-	require.Contains(t, m.begun, c, "a load should have begun")
-	l := &modelLoad{heldLoad: m.begun[c], began: m.now, dropsSeen: len(m.dropped)}
+	l := &modelLoad{heldLoad: &heldLoad{key: c.key}, began: m.now, dropsSeen: len(m.dropped), batched: c.batched}
+	if !c.batched {
+		require.Contains(t, m.begun, c, "a load should have begun")
+		l.heldLoad = m.begun[c]
+	}
 	delete(m.begun, c)
 	if e := m.entries[c.key]; e != nil && !e.notFound {
 		l.replaces = e
@@ -189,8 +196,10 @@ func (m *machine) expectRead(t *rapid.T, c *modelCall) {
 
 func (m *machine) reload(t *rapid.T) {
 	key := machineKeys.Draw(t, "key")
-	m.current[key] = m.expectLead(t, m.call(key, func(ctx context.Context) (string, error) { return m.cache.Reload(ctx, key) }))
-	m.current[key].forReload = true
+	c := m.call(key, func(ctx context.Context) (string, error) { return m.cache.Reload(ctx, key) })
+	c.batched = m.opts.MaxBatch > 0
+	m.current[key] = m.expectLead(t, c)
+	m.current[key].forReload, m.current[key].personal = true, true
 }
 
 func (m *machine) newValue() string {
@@ -203,6 +212,12 @@ func (m *machine) endLoad(t *rapid.T) {
 		t.Skip("no load")
 	}
 	l := m.loads[rapid.IntRange(0, len(m.loads)-1).Draw(t, "load")]
+	if l.gathers() {
+		t.Skip("it has yet to start")
+	} else if l.batched {
+		m.endBatch(t, l.batch)
+		return
+	}
 	err := rapid.SampledFrom([]error{nil, nil, errDown, errDown, xfetch.ErrNotFound}).Draw(t, "error")
 	r, life := textResult{Value: m.newValue()}, time.Duration(0)
 	if !l.forReload {
@@ -225,12 +240,16 @@ func (m *machine) endLoad(t *rapid.T) {
 func (m *machine) expectEnd(t *rapid.T, l *modelLoad, r textResult, life time.Duration, err error) {
 	again := m.finish(l, r, life, err)
 	// Any of them may have won the lead, so the one that did goes first.
-	if i := slices.IndexFunc(again, func(c *modelCall) bool { return m.begun[c] != nil }); i > 0 {
+	i := slices.IndexFunc(again, func(c *modelCall) bool { return m.begun[c] != nil })
+	if i < 0 {
+		i = slices.IndexFunc(again, func(c *modelCall) bool { return c.batched })
+	}
+	if i > 0 {
 		again[0], again[i] = again[i], again[0]
 	}
 	for _, c := range again {
 		if r.Private && !m.live(c.key) {
-			m.expectLead(t, c)
+			m.expectLead(t, c).personal = true
 		} else {
 			m.expectRead(t, c)
 		}
@@ -270,7 +289,7 @@ func (m *machine) invalidateSome(t *rapid.T) {
 }
 
 func (m *machine) reconfigure(t *rapid.T) {
-	if rapid.Bool().Draw(t, "resize") {
+	if m.opts.MaxBatch == 0 && rapid.Bool().Draw(t, "resize") {
 		require.NoError(t, m.cache.Resize(rapid.IntRange(0, 2).Draw(t, "MaxEntries"), rapid.SampledFrom([]int64{0, 400}).Draw(t, "MaxBytes")))
 		return
 	}
@@ -322,6 +341,7 @@ func (m *machine) waitASecond(t *rapid.T) {
 	}
 	elapse(time.Second)
 	m.expectBookedLoads(t)
+	m.seeBatches(t)
 	m.now += time.Second
 	for key, e := range m.entries {
 		if e.release <= m.now {
@@ -353,6 +373,7 @@ func (m *machine) expectBookedLoads(t *rapid.T) {
 func (m *machine) check(t *rapid.T) {
 	require.Empty(t, m.begun, "a load began that should not have")
 	require.NoError(t, m.cache.Check(len(m.current)))
+	m.checkBatches(t)
 
 	// The model does not say which entries are evicted, only that no others go.
 	for key := range m.entries {

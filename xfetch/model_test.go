@@ -42,6 +42,9 @@ type modelLoad struct {
 	anyTag     bool // as the entry that it replaces, or its result, has
 	forReload  bool
 	booked     bool
+	personal   bool       // a reload, or the load of a reader who waited for a private result
+	batched    bool       // it goes through LoadMany
+	batch      *heldBatch // once it has
 	leader     *modelCall // nil in the background
 	waiters    []*modelCall
 	isFinished bool
@@ -52,6 +55,7 @@ type modelCall struct {
 	*call
 	key       string
 	dropsSeen int
+	batched   bool
 	decided   bool
 	wantValue string
 	wantErr   error
@@ -150,13 +154,13 @@ func (m *model) setTTL(ttl time.Duration) {
 // finish applies the end of a load, and returns the waiters that must read again.
 func (m *model) finish(l *modelLoad, r textResult, life time.Duration, err error) (again []*modelCall) {
 	l.isFinished = true
-	if l.forReload { // Options.Load names no tags
+	if l.forReload || l.batched { // these loaders name no tags
 		r.Tags = l.oldTags
 	}
 	notFound := errors.Is(err, xfetch.ErrNotFound)
 	failed := err != nil && !notFound && !r.Private
 	e := m.newEntry(r, life, notFound)
-	e.anyTag = notFound && !l.forReload && len(r.Tags) == 0
+	e.anyTag = notFound && !l.forReload && !l.batched && len(r.Tags) == 0
 	l.anyTag = l.anyTag || e.anyTag
 	outdatesOld := l.forReload && (err == nil || notFound) && l.replaces != nil && m.entries[l.key] == l.replaces
 	if m.current[l.key] == l || outdatesOld {

@@ -45,9 +45,18 @@ type Options[K comparable, V any] struct {
 	// depends on belongs in the key. It may read other keys of the same cache if
 	// it passes on its context.
 	Load func(ctx context.Context, key K) (V, error)
-	// LoadMany is the loader of GetMany. A key that it leaves out is not found.
-	// Without it, GetMany calls Load for each key.
+	// LoadResult takes the place of Load, for values that bring their own lifetime, tags
+	// or validator. It is shown the value that it replaces, or nil, and must not change it.
+	LoadResult Loader[K, V]
+	// LoadMany is the loader of GetMany, and of Get if there is no other. A key that it
+	// leaves out is not found. If only some keys fail, it should return [KeyErrors].
+	// Without it, GetMany makes a call for each key.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
+	// MaxBatch lets the misses and refreshes of separate calls, Get included, share calls of
+	// LoadMany, with up to this many keys of one Class. A miss waits only while another call
+	// is running, and for 10 ms at most. A shared call has the LoadContext values of one of
+	// its callers, so put whatever they differ in, such as a tenant, in Class.
+	MaxBatch int
 
 	// Tags returns the names by which DeleteTag can drop a value. It is called for each
 	// value that is loaded, set or restored, and adds to any tags of its Result.
@@ -151,6 +160,10 @@ func (o *Options[K, V]) check() error {
 		}
 	}
 	require(o.TTL > 0, "TTL is required and must be positive, not %v", o.TTL)
+	require(o.Load == nil || o.LoadResult == nil, "LoadResult takes the place of Options.Load, so set only one of them")
+	require(o.MaxBatch >= 0, "MaxBatch must not be negative, but is %d", o.MaxBatch)
+	require(o.MaxBatch <= 0 || o.LoadMany != nil, "MaxBatch needs Options.LoadMany, to load each batch")
+	require(o.MaxBatch <= 0 || o.LoadResult == nil, "MaxBatch cannot go with Options.LoadResult: every load would go through LoadMany, which gives no Result")
 	require(o.MaxEntries >= 0, "MaxEntries must not be negative, but is %d", o.MaxEntries)
 	require(o.MaxBytes >= 0, "MaxBytes must not be negative, but is %d", o.MaxBytes)
 	require(o.MaxBytes <= 0 || o.Size != nil, "MaxBytes needs Options.Size, to weigh each entry")

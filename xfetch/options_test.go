@@ -28,6 +28,8 @@ func TestNewNamesABadOption(t *testing.T) {
 		"SoftTimeout":          {{TTL: 1, SoftTimeout: -1}},
 		"NotFoundTTL":          {{TTL: 1, NotFoundTTL: -1}},
 		"LoadTimeout":          {{TTL: 1, LoadTimeout: -1}},
+		"MaxBatch":             {{TTL: 1, MaxBatch: -1}, {TTL: 1, MaxBatch: 1, Load: echo}, {TTL: 1, MaxBatch: 1, LoadMany: noteBatches(nil, 0), LoadResult: (&rig{}).load}},
+		"LoadResult":           {{TTL: 1, Load: echo, LoadResult: (&rig{}).load}},
 		"MaxConcurrentLoads":   {{TTL: 1, MaxConcurrentLoads: -1}},
 	} {
 		for _, opts := range cases {

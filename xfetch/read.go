@@ -38,11 +38,14 @@ func (c *Cache[K, V]) reload(ctx context.Context, key K, pick engine.Picker[K, V
 func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick engine.Picker[K, V]) {
 	soft := c.startSoftTimeout()
 	for a.Flight != nil {
+		f := a.Flight
 		if a.Leader {
-			c.engine.Start(ctx, c.engine.TargetOf(a.Flight.Key), pick, a.Flight)
+			c.engine.Start(ctx, c.engine.TargetOf(f.Key), pick, f)
 		}
 		if c.engine.Wait(ctx, a, soft.over); a.Flight != nil {
 			c.core.Collect(a)
+		} else {
+			c.engine.Untangle(ctx, a, f.Key)
 		}
 	}
 	soft.stop()
@@ -67,16 +70,3 @@ func (s softTimeout) stop() {
 		s.timer.Stop()
 	}
 }
-
-// keyLoader is Options.Load. It takes one flight.
-type keyLoader[K comparable, V any] Cache[K, V]
-
-func (l *keyLoader[K, V]) Load(j *engine.Job[K, V], flights []*core.Flight[K, V]) {
-	c, f := (*Cache[K, V])(l), flights[0]
-	f.Outcome.Value, f.Outcome.Err = c.opts.Load(j.Context(), f.Key)
-	c.inheritTags(f)
-}
-
-func (c *Cache[K, V]) pickLoad(core.Cause) engine.Loader[K, V] { return c.engine.Load }
-
-func (*Cache[K, V]) bookLoad() (engine.Booking[K, V], bool) { return engine.Booking[K, V]{}, true }

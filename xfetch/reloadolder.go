@@ -18,7 +18,7 @@ import (
 func (c *Cache[K, V]) ReloadIfOlder(ctx context.Context, key K, age time.Duration) (V, error) {
 	now := c.watch.Now()
 	oldest := now.Add(-max(age, 0))
-	if c.opts.Load == nil {
+	if c.engine.Load == nil {
 		return c.valueOf(&core.Answer[K, V]{Err: errNoLoad})
 	}
 	if c.callbacks.Behind() && !c.core.HasNewer(key, oldest) {
@@ -26,7 +26,7 @@ func (c *Cache[K, V]) ReloadIfOlder(ctx context.Context, key K, age time.Duratio
 			return c.valueOf(&core.Answer[K, V]{Err: err})
 		}
 	}
-	if c.shared() && c.opts.Tags == nil && c.core.Peek(key) == nil {
+	if c.shared() && c.opts.Tags == nil && c.opts.LoadResult == nil && c.core.Peek(key) == nil {
 		c.askTier(ctx, key) // the new value must inherit the tags of the tier's
 	}
 	for first := true; ; first = false {

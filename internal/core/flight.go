@@ -60,6 +60,10 @@ type Flight[K comparable, V any] struct {
 	// Ticket is set by the driver soon after the load begins, and cleared by Finish.
 	Ticket atomic.Pointer[sched.Ticket]
 
+	// Guest is set by the driver if the load runs with the context of another flight's leader.
+	// What is private is then not for this one's either.
+	Guest bool
+
 	hash     uint64
 	name     atomic.Uint64 // in a fleet, or 0
 	waiters  atomic.Int32  // written under the shard's lock

@@ -166,12 +166,21 @@ func (c *Core[K, V]) Collect(a *Answer[K, V]) {
 		h.Unlock()
 	}
 	switch {
-	case result.unwanted, result.private && !a.Leader, result.firstDrop != 0 && result.firstDrop <= a.tagDrops:
+	case result.unwanted, result.private && (!a.Leader || a.Flight.Guest), result.firstDrop != 0 && result.firstDrop <= a.tagDrops:
 		c.readAgain(a)
 	case result.err == nil:
 		a.Flight, a.Entry, a.Loaded, a.Remote = nil, result.entry, true, result.remote
 	case !result.failed && !result.shed || a.Reloads() || !c.FallBack(a):
 		*a = Answer[K, V]{Err: result.err}
+	}
+}
+
+// ReadAlone makes a the leader of a load that nobody joins, and that is not stored.
+func (c *Core[K, V]) ReadAlone(a *Answer[K, V], key K, now clock.Instant) {
+	h := c.lock(key, c.table.Hash(key))
+	defer h.Unlock()
+	if a.Err = c.refusal(key); a.Err == nil {
+		a.Flight, a.Leader, a.Since = c.lead(h, key, Alone, now), true, now
 	}
 }
 

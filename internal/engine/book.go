@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"hash/maphash"
 
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
@@ -11,7 +12,7 @@ import (
 // Booking is what a reader leaves behind for a refresh that a timer starts.
 type Booking[K comparable, V any] struct {
 	// Loader runs at most once, since it may use up what it holds. Nil means Config.Load,
-	// or Config.LoadMany if there is a Batch.
+	// or Config.LoadMany if there is a Batch or a MaxBatch.
 	Loader Loader[K, V]
 	Holds  int64      // the bytes that Loader keeps alive, which count against MaxBytes
 	Batch  core.Batch // zero for a loader that takes one key
@@ -36,6 +37,9 @@ func (e *Engine[K, V]) Book(caller context.Context, target sched.Target, book Bo
 	return due
 }
 
+// targetSeed is secret, so that no client can choose a class that joins another's batch.
+var targetSeed = maphash.MakeSeed()
+
 // newBooking runs the user's code that a load needs of its caller. A panic there books
 // nothing, because a read of a live value never fails.
 func (e *Engine[K, V]) newBooking(caller context.Context, target sched.Target, book Booker[K, V]) (_ core.Booking[K, V], ok bool) {
@@ -46,6 +50,9 @@ func (e *Engine[K, V]) newBooking(caller context.Context, target sched.Target, b
 	}()
 	given, ok := book()
 	b := core.Booking[K, V]{Holds: given.Holds, Batch: given.Batch, Once: given.Loader != nil}
+	if e.MaxBatch > 0 && !b.Once {
+		b.Batch = core.Batch{ID: maphash.Comparable(targetSeed, target), Size: e.MaxBatch}
+	}
 	if !ok || !b.Once && e.Values == nil {
 		return b, ok // the driver's own functions will do, and take no memory
 	}
@@ -76,7 +83,7 @@ func (e *Engine[K, V]) startBooked(target sched.Target, load Loader[K, V], value
 	if flights := e.beginRefreshes(due); len(flights) > 0 {
 		j := e.newJob(target, flights)
 		j.Booked, j.values = true, values
-		j.open(func() Loader[K, V] {
+		j.open(flights[0].Began, func() Loader[K, V] {
 			if e.busy.refuses() {
 				return nil
 			}

@@ -37,6 +37,8 @@ type Config[K comparable, V any] struct {
 
 	// Load and LoadMany are the cache's own loaders, whose bookings need no memory.
 	Load, LoadMany Loader[K, V]
+	// MaxBatch, if not zero, is how many keys of any readers a call of LoadMany may have.
+	MaxBatch int
 	// Class names the class of a key's loads.
 	Class func(K) string
 	// Values returns what a load's context keeps of its caller's.
@@ -60,6 +62,7 @@ type Engine[K comparable, V any] struct {
 	Fleet *fleet.Node[K, V] // nil without a shared tier; set before the first read
 
 	nesting   nesting[K, V]
+	gatherer  gatherer[K, V]
 	busy      activity
 	shedCalls atomic.Uint64 // of Admit
 }

@@ -24,6 +24,18 @@ func IsPrivate(err error) bool {
 	return private
 }
 
+// MarksPrivate reports whether err itself is one from [Private].
+func MarksPrivate(err error) bool {
+	_, private := err.(privateError) //nolint:errorlint // see above
+	return private
+}
+
+// SeeksPrivate reports whether target is the one that [IsPrivate] gives to an As method.
+func SeeksPrivate(target any) bool {
+	_, private := target.(*privateError)
+	return private
+}
+
 // PanicError is the error of a load that panicked or called [runtime.Goexit].
 type PanicError struct {
 	Value any    // what was passed to panic; nil for Goexit

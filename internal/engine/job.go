@@ -35,7 +35,8 @@ type Job[K comparable, V any] struct {
 
 	ticket sched.Ticket
 	loader Loader[K, V]
-	parent *Job[K, V] // the job whose loader set this one off and waits for it
+	batch  *batch[K, V] // if it was gathered
+	parent *Job[K, V]   // the job whose loader set this one off and waits for it
 
 	lender, borrower *Job[K, V] // see nesting
 
@@ -57,10 +58,19 @@ type Job[K comparable, V any] struct {
 // Context is the loader's. It ends when the job does.
 func (j *Job[K, V]) Context() context.Context { return j.loadContext }
 
-// Start runs flights that the caller leads, as one job.
+// Start runs flights that the caller leads, as one job. Under Config.MaxBatch pick may be
+// nil, and they then share calls of LoadMany with those of other callers.
 func (e *Engine[K, V]) Start(caller context.Context, target sched.Target, pick Picker[K, V], flights ...*core.Flight[K, V]) {
+	if pick == nil {
+		e.gather(caller, target, flights)
+	} else {
+		e.startOwn(caller, target, pick, flights)
+	}
+}
+
+func (e *Engine[K, V]) startOwn(caller context.Context, target sched.Target, pick Picker[K, V], flights []*core.Flight[K, V]) {
 	j := e.newJob(target, flights)
-	j.open(func() Loader[K, V] {
+	j.open(flights[0].Began, func() Loader[K, V] {
 		if !j.ticket.Background {
 			j.parent, j.ticket.Patient = e.CallingJob(caller), e.deadlineOf(caller)
 		}
@@ -88,10 +98,10 @@ func (e *Engine[K, V]) newJob(target sched.Target, flights []*core.Flight[K, V])
 
 // open gives the job its timeout, then its loader, and then asks for a turn. The timeout
 // comes before any of a user's code runs, so that no flight is ever left without one.
-func (j *Job[K, V]) open(prepare func() Loader[K, V]) {
-	e, began := j.engine, j.Flights[0].Began
-	if !e.Sched.Open(&j.ticket, began) {
-		j.fail(core.Outcome[V]{Err: core.ErrClosed}, context.Canceled)
+func (j *Job[K, V]) open(now clock.Instant, prepare func() Loader[K, V]) {
+	e := j.engine
+	if !e.Sched.Open(&j.ticket, j.Flights[0].Began) {
+		j.fail(core.Outcome[V]{Err: core.ErrClosed, Skipped: true}, context.Canceled)
 		return
 	}
 	j.due = j.ticket.Due()
@@ -108,12 +118,12 @@ func (j *Job[K, V]) open(prepare func() Loader[K, V]) {
 		if e.busy.refuses() {
 			out = core.Outcome[V]{Err: core.ErrClosed, Skipped: true}
 		}
-		if e.Sched.Done(&j.ticket, sched.NotCalled, began) {
+		if e.Sched.Done(&j.ticket, sched.NotCalled, now) {
 			j.fail(out, context.Canceled)
 		}
 	case e.Fleet != nil && !j.ticket.Background:
 		j.spawn() // another node may have the value, and that takes no turn
-	case j.queue(began) == sched.Started:
+	case j.queue(now) == sched.Started:
 		for _, f := range j.Flights {
 			e.Core.CountRefresh(f)
 		}
@@ -145,6 +155,7 @@ func (j *Job[K, V]) Awaited() bool {
 
 // queue asks for a turn at the origin. If the job is queued, its caller must let go of it.
 func (j *Job[K, V]) queue(now clock.Instant) sched.Verdict {
+	j.noteQueued(true) // until its goroutine runs again
 	verdict := j.engine.Sched.StartOrQueue(&j.ticket, now)
 	if verdict == sched.Queued {
 		j.engine.nesting.borrow(j)
@@ -224,6 +235,7 @@ func (e *Engine[K, V]) stoppedBy(why sched.Reason) (_ core.Outcome[V], contextEr
 // fail ends the job with an error. Flights that have finished keep their results.
 func (j *Job[K, V]) fail(out core.Outcome[V], contextErr error) {
 	j.cancel(contextErr)
+	j.leaveLane()
 	defer j.engine.busy.done()
 	if cb := j.engine.Callbacks; cb != nil && !out.Private { // a private one was declined, and has nothing to report
 		cb.promise()

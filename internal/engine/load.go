@@ -43,6 +43,7 @@ func (j *Job[K, V]) load() {
 	}
 
 	for j.unfinished > 0 && j.Err() == nil {
+		j.noteQueued(false)
 		answered, toLoad := j.source.Next(j.yield)
 		j.finish(answered)
 		if len(toLoad) == 0 {
@@ -189,6 +190,7 @@ func (j *Job[K, V]) finish(flights []*core.Flight[K, V]) {
 			return
 		}
 		j.cancel(context.Canceled)
+		j.leaveLane()
 		j.engine.busy.done() // its goroutine still counts
 	}
 	for _, f := range flights {

@@ -51,6 +51,13 @@ func (n *nesting[K, V]) leave(parent *Job[K, V], f *core.Flight[K, V]) {
 	removeOnce(n.awaited, f, parent)
 }
 
+// awaitsAny reports whether a loader waits for one of the flights.
+func (n *nesting[K, V]) awaitsAny(flights []*core.Flight[K, V]) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.awaited) > 0 && slices.ContainsFunc(flights, func(f *core.Flight[K, V]) bool { return n.awaited[f] != nil })
+}
+
 func removeOnce[K, E comparable](lists map[K][]E, key K, element E) {
 	i := slices.Index(lists[key], element)
 	if lists[key] = slices.Delete(lists[key], i, i+1); len(lists[key]) == 0 {

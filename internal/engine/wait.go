@@ -14,12 +14,32 @@ func (e *Engine[K, V]) Read(a *core.Answer[K, V], key K) { e.Core.Read(a, key, e
 // Reload leads a flight that supersedes the key's, and ignores a back-off.
 func (e *Engine[K, V]) Reload(caller context.Context, key K) core.Answer[K, V] {
 	// A reload joins nothing, so nesting would never see this cycle close.
-	for j := e.CallingJob(caller); j != nil; j = j.parent {
-		if slices.ContainsFunc(j.Flights, func(f *core.Flight[K, V]) bool { return f.Key == key }) {
-			return core.Answer[K, V]{Err: errCycle}
-		}
+	if e.isLoading(caller, key) {
+		return core.Answer[K, V]{Err: errCycle}
 	}
 	return e.Core.BeginReload(key, e.Watch.Now())
+}
+
+// isLoading reports whether caller is the key's loader, or one that it has set off. Under
+// MaxBatch a job of several keys does not tell: the caller may be working on another of them.
+func (e *Engine[K, V]) isLoading(caller context.Context, key K) bool {
+	for j := e.CallingJob(caller); j != nil; j = j.parent {
+		if (e.MaxBatch == 0 || len(j.Flights) == 1) && slices.ContainsFunc(j.Flights, func(f *core.Flight[K, V]) bool { return f.Key == key }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Untangle is for a reader whose Wait has ended without its flight. Under MaxBatch, a cycle
+// may be there only because keys happened to share a call, as when a loader reads each key's
+// parent. The reader is then given a flight of its own to lead.
+//
+// That one gets a job to itself, so a true cycle comes to light when it is read again.
+func (e *Engine[K, V]) Untangle(caller context.Context, a *core.Answer[K, V], key K) {
+	if e.MaxBatch > 0 && a.Err == errCycle && !e.isLoading(caller, key) { //nolint:errorlint // Wait sets it bare
+		e.Core.ReadAlone(a, key, e.Watch.Now())
+	}
 }
 
 // Joined tells the scheduler that one more reader waits for a flight, in case it is queued.
@@ -61,6 +81,9 @@ func (e *Engine[K, V]) Wait(ctx context.Context, a *core.Answer[K, V], softTimeo
 		e.Leave(f, a.Since)
 		a.Flight, a.Err = nil, errCycle
 		return
+	}
+	if parent != nil && e.MaxBatch > 0 && f.Ticket.Load() == nil {
+		e.hurry(f)
 	}
 	if !a.Leader {
 		e.Joined(f)

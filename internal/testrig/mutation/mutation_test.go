@@ -32,7 +32,7 @@ const hangs = ", and hangs"
 func TestEachMutationIsCaught(t *testing.T) {
 	root, err := filepath.Abs("../../..")
 	require.NoError(t, err)
-	for _, m := range slices.Concat(promiseMutations, overloadMutations, bookingMutations, operatingMutations) {
+	for _, m := range slices.Concat(promiseMutations, overloadMutations, bookingMutations, operatingMutations, batchMutations) {
 		t.Run(m.name, func(t *testing.T) {
 			path := filepath.Join(root, m.file)
 			source, err := os.ReadFile(path)
