@@ -24,6 +24,8 @@ import (
 const (
 	appName         = "xfetch"
 	defaultMaxBytes = 256 << 20 // as in httpcache
+	// shutdownTimeout is within the 10 s that Docker allows a process to stop.
+	shutdownTimeout = 5 * time.Second
 )
 
 func init() { caddy.RegisterModule(App{}) }
@@ -65,7 +67,24 @@ type store struct {
 	compressed *xfetch.Cache[compressedKey, []byte]
 }
 
-func (s *store) Destruct() error { return errors.Join(s.close(), s.compressed.Close()) }
+// Destruct closes the cache. A reload does not wait for that, and the end of the process does.
+func (s *store) Destruct() error {
+	if caddy.Exiting() {
+		s.shutdown()
+	} else {
+		go s.shutdown()
+	}
+	return nil
+}
+
+// shutdown lets the loads that have begun answer their clients, and reach Redis.
+func (s *store) shutdown() {
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	defer cancel()
+	if err := errors.Join(s.Shutdown(ctx), s.close(), s.compressed.Close()); err != nil {
+		slog.New(currentLog{}).Warn("the cache did not close cleanly", "error", err)
+	}
+}
 
 // CaddyModule returns the Caddy module information.
 func (App) CaddyModule() caddy.ModuleInfo {

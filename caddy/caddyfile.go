@@ -32,7 +32,7 @@ func init() {
 //	xfetch [<matcher>] {
 //		key <text with placeholders>
 //		unkeyed <fields...>
-//		allow_plugins <names...>
+//		allow <names...>
 //		max_concurrent_loads <number>
 //		rule {
 //			<setting> [<values...>]
@@ -49,10 +49,10 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			if h.Key != "" || !d.AllArgs(&h.Key) {
 				return d.Err("key takes one value, once; quote it if it has spaces")
 			}
-		case "unkeyed", "allow_plugins":
+		case "unkeyed", "allow":
 			list := &h.Unkeyed
-			if d.Val() == "allow_plugins" {
-				list = &h.AllowPlugins
+			if d.Val() == "allow" {
+				list = &h.Allow
 			}
 			names := d.RemainingArgs()
 			if len(names) == 0 {

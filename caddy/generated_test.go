@@ -15,7 +15,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first generated site")
-	siteCount = flag.Uint64("sites", 60, "how many sites to generate")
+	siteCount = flag.Uint64("sites", 150, "how many sites to generate")
 )
 
 // generator writes sites as people do, and as they might.
@@ -76,7 +76,7 @@ func (g *generator) directive(lines *[]string, depth int) string {
 		return opening + " {;" + pick(g, "", "", "", "xfetch;", "xfetch[ttl 1h];") + g.block(depth+1) + ";}"
 	case kind < 6:
 		return "request_header " + g.sometimes(lines) + " " + pick(g,
-			"X-Who "+g.value(), "+X-Region "+g.value(), "-Authorization", "-Cookie", "-X-Country", "Host app.internal", "X-Role admin boss")
+			"X-Who "+g.value(), "X-Who {client_ip}", "X-Debug on", "+X-Region "+g.value(), "-Authorization", "-Cookie", "-X-Country", "Host app.internal", "X-Role admin boss")
 	case kind < 8:
 		return "header " + g.sometimes(lines) + " " + pick(g, "X-Note {client_ip}", ">X-Note {header.X-Team}", "X-Frame-Options DENY", "X-Frame-Options SAMEORIGIN",
 			"Cache-Control no-store", ">Cache-Control no-store", "?X-Origin none", "-Server", "Server hidden", "+Link </style.css>", "Set-Cookie seen=1", "Content-Type text/plain")

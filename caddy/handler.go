@@ -29,9 +29,9 @@ type Handler struct {
 	// Unkeyed names fields, and FastCGI variables, that the config sets and that do not
 	// change the response. They are left out of the key.
 	Unkeyed []string `json:"unkeyed,omitempty"`
-	// AllowPlugins names modules from outside Caddy that do not change what the origin is
-	// asked. Any other on the way to an upstream keeps that upstream out of the cache.
-	AllowPlugins []string `json:"allow_plugins,omitempty"`
+	// Allow names modules that do not change the response, and would otherwise keep an
+	// upstream out of the cache: plugins, and balancing policies that choose by client.
+	Allow []string `json:"allow,omitempty"`
 	// MaxConcurrentLoads is a ceiling on the requests at each upstream.
 	MaxConcurrentLoads int `json:"max_concurrent_loads,omitempty"`
 	// Rules change how some hosts and paths are cached. The first that matches applies.

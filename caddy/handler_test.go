@@ -202,8 +202,14 @@ func TestAPluginKeepsAnUpstreamOutUntilItIsAllowed(t *testing.T) {
 	assert.Equal(t, "2 / sales", r.get("/", "X-Team", "sales"))
 	assert.Equal(t, "XFetch; fwd=bypass; detail=plugin", r.status("/"))
 
-	r.loadJSON("{}", `{"handle": [`+stamp+`{"handler": "xfetch", "allow_plugins": ["stamper"]}]}, {"handle": [`+proxy+`]}`)
+	r.loadJSON("{}", `{"handle": [`+stamp+`{"handler": "xfetch", "allow": ["stamper"]}]}, {"handle": [`+proxy+`]}`)
 	r.stored("/", "4 /")
+}
+
+func TestAStickyPolicyCanBeAllowed(t *testing.T) {
+	r := newRig(t)
+	r.load("xfetch {;allow client_ip_hash;};reverse_proxy ORIGIN ORIGIN {;lb_policy client_ip_hash;}")
+	r.stored("/", "1 /")
 }
 
 func TestWhatIsNotCachedSaysWhy(t *testing.T) {

@@ -68,7 +68,7 @@ func newPlan(u *upstream, directive *Handler, a *approach, server *caddyhttp.Ser
 	if slices.Contains(p.fields, "Host") { // the client's is lost, so the site's names stand for it
 		hosts = a.hosts()
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %q %q %q", encoded(u.settings), serverName, hosts, directive.Key, directive.Unkeyed))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %q %q %q %q", encoded(u.settings), serverName, hosts, directive.Key, directive.Unkeyed, directive.Allow))
 	p.name = base64.RawURLEncoding.EncodeToString(sum[:12])
 	return p
 }
@@ -101,7 +101,9 @@ func (p *plan) readProxy() {
 	switch policy := proxy.LoadBalancing.SelectionPolicy; policy.(type) {
 	case *reverseproxy.IPHashSelection, *reverseproxy.ClientIPHashSelection, *reverseproxy.HeaderHashSelection,
 		*reverseproxy.CookieHashSelection, *reverseproxy.QueryHashSelection: // the last may fall back on any other
-		p.refuse(httpcache.ReasonBalancing, "lb_policy "+caddy.GetModuleName(policy)+" chooses a server by client")
+		if name := caddy.GetModuleName(policy); !slices.Contains(p.directive.Allow, name) {
+			p.refuse(httpcache.ReasonBalancing, "lb_policy "+name+" chooses a server by client: if they all answer alike, name it in allow")
+		}
 	}
 }
 
@@ -152,8 +154,8 @@ func (p *plan) readResponseFields(ops *headers.RespHeaderOps) {
 // that the key would not show.
 func (p *plan) requireStandard(module any) {
 	name := caddy.GetModuleName(module)
-	if !strings.HasPrefix(packageOf(module), packageOf(caddy.Context{})+"/") && !slices.Contains(p.directive.AllowPlugins, name) {
-		p.refuse(httpcache.ReasonPlugin, "it comes after or uses the plugin "+name+": if that does not change what the origin is asked, name it in allow_plugins")
+	if !strings.HasPrefix(packageOf(module), packageOf(caddy.Context{})+"/") && !slices.Contains(p.directive.Allow, name) {
+		p.refuse(httpcache.ReasonPlugin, "it comes after or uses the plugin "+name+": if that does not change what the origin is asked, name it in allow")
 	}
 }
 

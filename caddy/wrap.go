@@ -20,7 +20,8 @@ var errMisplaced = errors.New("xfetch cannot go in handle_errors, handle_respons
 // Caddy loads handlers in the order in which they run, so those that follow are still
 // JSON. Rewriting that needs no later hook, and any refusal reaches caddy validate.
 func wrapUpstreams(server *caddyhttp.Server, around []caddy.Module) error {
-	if !wrapRest(server.Routes) && server.Errors != nil && slices.ContainsFunc(server.Errors.Routes, isUnloaded) {
+	ordinary := wrapRest(server.Routes)
+	if !ordinary && server.Errors != nil && slices.ContainsFunc(server.Errors.Routes, isUnloaded) {
 		return errMisplaced
 	}
 	for _, module := range around {
@@ -33,10 +34,17 @@ func wrapUpstreams(server *caddyhttp.Server, around []caddy.Module) error {
 			return errMisplaced
 		}
 	}
-	for _, route := range server.NamedRoutes { // these are loaded last
-		wrapHandlers(route.HandlersRaw)
+	// Named routes are loaded last, and in any order. So a directive in one covers no other.
+	for _, route := range server.NamedRoutes {
+		if ordinary || slices.ContainsFunc(route.HandlersRaw, mentionsDirective) {
+			wrapHandlers(route.HandlersRaw)
+		}
 	}
 	return nil
+}
+
+func mentionsDirective(handler json.RawMessage) bool {
+	return bytes.Contains(handler, []byte(`"xfetch"`))
 }
 
 func isUnloaded(route caddyhttp.Route) bool { return route.HandlersRaw != nil }
