@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -22,24 +23,29 @@ import (
 func newFleet(t *testing.T, nodes int, origin http.HandlerFunc, clocks ...clock.Clock) (fleet []*rig, server *redistest.Server) {
 	server = redistest.Start(t)
 	for i := range nodes {
-		var own clock.Clock
+		var options Options
 		if i < len(clocks) {
-			own = clocks[i]
+			options.Clock = clocks[i]
 		}
-		tier, err := redistier.New(server.Client(t), redistier.Options{Namespace: "pages", Timeout: patience})
-		require.NoError(t, err)
-		g := &rig{t: t, client: newClient(t)}
-		handler, err := NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			g.calls.Add(1)
-			origin(w, r)
-		}), Options{Remote: tier, Clock: own, Logger: slog.New(slog.NewTextHandler(io.Discard, nil))})
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = handler.Close() })
-		g.Cache, g.url = handler.Cache, serve(t, handler)
-		g.until("the node has subscribed", func() bool { return g.Stats().Remote.Subscribed })
-		fleet = append(fleet, g)
+		fleet = append(fleet, newNode(t, server.Client(t), options, origin))
 	}
 	return fleet, server
+}
+
+func newNode(t *testing.T, client *redis.Client, options Options, origin http.HandlerFunc) *rig {
+	tier, err := redistier.New(client, redistier.Options{Namespace: "pages", Timeout: patience})
+	require.NoError(t, err)
+	options.Remote, options.Logger = tier, slog.New(slog.NewTextHandler(io.Discard, nil))
+	g := &rig{t: t, client: newClient(t)}
+	handler, err := NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		g.calls.Add(1)
+		origin(w, r)
+	}), options)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = handler.Close() })
+	g.Cache, g.url = handler.Cache, serve(t, handler)
+	g.until("the node has subscribed", func() bool { return g.Stats().Remote.Subscribed })
+	return g
 }
 
 func TestFleetSharesResponsesAndPurges(t *testing.T) {

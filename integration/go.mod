@@ -83,6 +83,7 @@ require (
 	golang.org/x/net v0.64.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
+	golang.org/x/time v0.15.0 // indirect
 )
 
 replace github.com/xfetch/xfetch/xfetchotel => ../xfetchotel

@@ -160,7 +160,7 @@ func FuzzResponseFields(f *testing.F) {
 		}
 		if verdict.Refusal == "" {
 			all := strings.ToLower(control + targeted)
-			require.True(t, strings.Contains(all, "public") || strings.Contains(all, "s-maxage"))
+			require.True(t, strings.Contains(all, "public"))
 			require.NotContains(t, verdict.Vary, "*")
 		}
 

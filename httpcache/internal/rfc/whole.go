@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // maxDecoded bounds the memory that a small compressed body can claim.
@@ -67,14 +69,11 @@ func isUnfinishedHTML(body []byte) bool {
 }
 
 func isUnfinishedJSON(body []byte) bool {
-	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(skipped)))
-	return ok && len(body) > 0 && syntax.Offset >= int64(len(body))
+	if gjson.ValidBytes(body) {
+		return false // the usual case, several times quicker
+	}
+	return errors.Is(json.NewDecoder(bytes.NewReader(body)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
 }
-
-// skipped lets [json.Unmarshal] check a value without building it.
-type skipped struct{}
-
-func (skipped) UnmarshalJSON([]byte) error { return nil }
 
 func isUnfinishedXML(body []byte) bool {
 	decoder := xml.NewDecoder(bytes.NewReader(body))
