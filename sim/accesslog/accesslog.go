@@ -47,6 +47,7 @@ type Log struct {
 	FirstSkippedSource int // index into Readings
 	FirstSkippedLine   int // counted from 1
 	FirstSkippedReason string
+	NoRequest          int // whole lines for a client that sent nothing, or what was not HTTP
 	OtherMethods       int // requests that are neither GET nor HEAD
 	LeftOut            int // those that Options.Keep refused, or that bypassed the XFetch proxy's cache
 

@@ -12,6 +12,8 @@ import (
 // maxRowLines is how many lines the quoted cells of one CSV row may span.
 const maxRowLines = 100
 
+const statusBadRequest = 400
+
 // collector gathers the requests of all sources, in the order of their lines.
 type collector struct {
 	log      Log
@@ -115,14 +117,17 @@ func (c *collector) addRecord(line int) flaw {
 	if method = cmp.Or(field[roleMethod], method); method == "" && c.format.allGET {
 		method = "GET"
 	}
-	if absent(target) {
+	when, hasTime := c.times.read(field[roleDate], field[roleTime])
+	status, _, _ := readDecimal(field[roleStatus])
+	switch {
+	case hasTime && (target == "-" && status > 0 || (target == "" || !isMethod(method)) && status == statusBadRequest):
+		c.log.NoRequest++ // the server has logged a probe, or a connection that was never used
+		return sound
+	case absent(target):
 		return flawNoRequest
-	}
-	if !isMethod(method) {
+	case !isMethod(method):
 		return flawMethod
-	}
-	when, ok := c.times.read(field[roleDate], field[roleTime])
-	if !ok {
+	case !hasTime:
 		c.evidence.badTimes.add(line, strings.TrimSpace(field[roleDate]+" "+field[roleTime]))
 		return flawTime
 	}
@@ -134,7 +139,7 @@ func (c *collector) addRecord(line int) flaw {
 	host, target := splitURL(target)
 	if c.opts.Keep != nil {
 		path, _, _ := strings.Cut(target, "?")
-		if status, _, _ := readDecimal(field[roleStatus]); !c.opts.Keep(int(status), path) {
+		if !c.opts.Keep(int(status), path) {
 			return flawLeftOut
 		}
 	}

@@ -76,7 +76,7 @@ func detectLines(sample []line, opts *Options) (*format, error) {
 func parseEvery(stride int, sample []line, f *format) (records []record) {
 	rec := new(record)
 	for i := 0; i < len(sample); i += stride {
-		if *rec = (record{}); f.parse(sample[i].text, rec) == sound {
+		if *rec = (record{}); f.parse(sample[i].text, rec) == sound && rec.field[rolePath] != "-" { // a dash fits too many formats
 			records = append(records, *rec)
 		}
 	}

@@ -197,3 +197,17 @@ func TestRareKeysGiveUpTheirNames(t *testing.T) {
 	read("/once", "/twice", "/twice", "/also-once")
 	assert.Equal(t, []string{"/early", "#1", "/twice", "#3"}, table.renumber(requests))
 }
+
+func TestConnectionsWithoutARequestAreNotDamage(t *testing.T) {
+	for _, form := range []string{`192.0.2.7 - - [` + iso + `] "%s" %d 0`, `{"time":"` + iso + `","request":"%s","status":%d}`} {
+		text := strings.Repeat(fmt.Sprintf(form+"\n", "GET /a HTTP/1.1", 200), 4)
+		for _, sent := range []string{"-", "", `\x16\x03\x01`} {
+			text += fmt.Sprintf(form+"\n", sent, 400)
+		}
+		log := mustRead(t, text, Options{})
+		assert.Equal(t, []int{4, 3, 0}, []int{len(log.Requests), log.NoRequest, log.Skipped}, text)
+	}
+	s3 := `5f2c9a shop [15/Mar/2024:12:00:00 +0000] 192.0.2.7 - 7K2M9Q REST.%s 200 - - 5 9 - "-" "-" -` + "\n"
+	log := mustRead(t, fmt.Sprintf(s3+s3, `GET.OBJECT a "GET /a HTTP/1.1"`, "COPY.OBJECT_GET a -"), Options{})
+	assert.Equal(t, []int{1, 1, 0}, []int{len(log.Requests), log.NoRequest, log.Skipped})
+}

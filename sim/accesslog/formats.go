@@ -8,6 +8,7 @@ import (
 // layouts describe the formats whose fields are words in fixed places.
 //
 //	$path, "$path", [$time]  a field, with what surrounds it
+//	"$path"?                 the same, or a bare dash
 //	*/$duration              a field after the word's last slash
 //	_   "_"   #              any word, a quoted one, a whole number
 //	...                      any text in braces or brackets
@@ -19,6 +20,8 @@ var layouts = []layout{
 	{name: "envoy", unit: time.Millisecond, words: `[$time] "$path" $status _ _ _ _ # # $duration _ "_" "_" "_" "$host" "_"`},
 	// An Application Load Balancer's first field is passed over, like any prefix.
 	{name: "alb", unit: time.Second, words: `$time _ _ _ _ $duration _ $status _ # # "$path" "_"`},
+	// The bucket stands for the host, since a path may or may not begin with it.
+	{name: "s3", unit: time.Millisecond, words: `_ $host [$time] _ _ _ _ _ "$path"? $status _ _ _ $duration _ _ _`},
 	// HAProxy logs the host for HTTP/2 alone, which would give a page two keys.
 	{name: "haproxy", unit: time.Millisecond, noHost: true, words: `[$time] _ _ */$duration $status _ _ _ _ _ _ ... "$path"`},
 	{name: "gin", words: `[GIN] $date - $time | $status | $duration | _ | $method "$path"`},
@@ -32,6 +35,7 @@ type dialect struct {
 	fields    map[role]string // used where the log has them
 	unit      time.Duration   // of the duration that it names
 	fallback  string          // the duration of a line that lacks that one
+	hit       string          // the duration of a request that did not reach the origin
 	judge     func(kind string) flaw
 }
 
@@ -50,6 +54,10 @@ var dialects = []dialect{
 			return flawIf(outcome == "bypass" || outcome == "pass" || outcome == "refused", flawLeftOut)
 		},
 	},
+	{
+		name: "cloudflare", signature: []string{"OriginResponseDurationMs"}, hit: "0", unit: time.Millisecond,
+		fields: map[role]string{roleDuration: "OriginResponseDurationMs"},
+	},
 	{name: "traefik", signature: []string{"RequestPath", "Duration"}, unit: time.Nanosecond, fields: map[role]string{roleDuration: "Duration"}},
 	{name: "envoy", signature: []string{"response_flags"}, unit: time.Millisecond, fields: map[role]string{roleDuration: "duration"}},
 	{name: "kong", signature: []string{"latencies.kong"}, unit: time.Millisecond, fields: map[role]string{roleDuration: "latencies.request"}},
@@ -65,7 +73,7 @@ var usualNames = [roles][]string{
 		eventtime edgestarttimestamp timegenerated createdat startedat receivedat loggedat logtime epoch unixtime
 		timeutc timestamputc datetimeutc timestampms timestampus timestampns timems tsms epochms
 		requesttimeepoch requesttimestamp requesttime date when t`),
-	roleDate:   strings.Fields(`date day`),
+	roleDate:   strings.Fields(`date day datelocal dateutc`),
 	roleMethod: strings.Fields(`method requestmethod httpmethod reqmethod csmethod clientrequestmethod verb requestverb httpverb`),
 	rolePath: strings.Fields(`requesturi clientrequesturi requesturl urloriginal originalurl urlfull fullurl httptarget
 		url uri httpurl requestline request path requestpath urlpath uripath httppath csuristem csuri clientrequestpath

@@ -74,6 +74,8 @@ func TestFieldsAreTakenOnEvidence(t *testing.T) {
 		{at + `"uri":"/a","latencies":{"kong":1,"request":12}}`, "/a", 12_000},
 		{at + `"path":"/a","raw_path":"/a","response_code":200,"request_time":4}`, "/a", 4000},
 		{at + `"uri":"/a","latency":2500000,"latency_human":"2.5ms"}`, "/a", 2500},
+		{`{"EdgeStartTimestamp":"` + iso + `","ClientRequestURI":"/a","OriginResponseDurationMs":0}`, "/a", 0},
+		{"#Fields: date-utc time-utc cs-uri-stem\n2024-03-15 12:00:00 /a", "/a", 0},
 		{clf + ` "-" "-" 0.002 1.050 0.999`, "/a?token=secret", 1_050_000},
 		{"a.example 198.51.100.1, 198.51.100.2, " + clf, "a.example/a?token=secret", 0},
 		{"time\tpath\tbytes\tagent\n" + iso + "\t/a\t5", "/a", 0},

@@ -21,9 +21,10 @@ type layout struct {
 
 // place is one word of a layout.
 type place struct {
-	pattern string // without quotes, and with "$" in place of a field's name
-	quoted  bool
-	role    role
+	pattern  string // without quotes, and with "$" in place of a field's name
+	quoted   bool
+	optional bool // a bare dash may stand for it
+	role     role
 }
 
 var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
@@ -33,7 +34,8 @@ func (l layout) formats() (all []*format) {
 	var fields [roles]string
 	var places []place
 	for word := range strings.FieldsSeq(l.words) {
-		p := place{pattern: strings.Trim(word, `"`), quoted: word[0] == '"'}
+		word, optional := strings.CutSuffix(word, "?")
+		p := place{pattern: strings.Trim(word, `"`), quoted: word[0] == '"', optional: optional}
 		if _, name, ok := strings.Cut(strings.TrimSuffix(p.pattern, "]"), "$"); ok {
 			p.pattern, p.role = strings.Replace(p.pattern, name, "", 1), role(slices.Index(roleNames[:], name))
 			fields[p.role] = fixedPlace
@@ -74,16 +76,21 @@ func (p *place) read(w *words, rec *record) bool {
 		}
 		return true
 	}
+	if p.pattern == "[$]" { // it may hold a space
+		inside, opened := strings.CutPrefix(w.rest, "[")
+		inside, rest, closed := strings.Cut(inside, "]")
+		w.advance(rest)
+		rec.field[p.role] = inside
+		return opened && closed
+	}
 	word := w.next()
-	value, fits := word.value, word.quoted == p.quoted
+	value, fits := word.value, word.quoted == p.quoted || p.optional && word.value == "-"
 	switch p.pattern {
 	case "_":
 		return word.quoted || fits
 	case "#":
 		return fits && allDigits(value)
 	case "$":
-	case "[$]":
-		fits = fits && strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]")
 	case "*/$":
 		slash := strings.LastIndexByte(value, '/')
 		value, fits = strings.TrimPrefix(value[slash+1:], "+"), fits && slash > 0

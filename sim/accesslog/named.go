@@ -115,7 +115,11 @@ func (n *namedFields) ownFormat(opts *Options) (*format, error) {
 	parse := n.parser(picks)
 	f.parse = func(text string, rec *record) flaw {
 		rec.unit = unit
-		if result := parse(text, rec); result != sound || n.index[roleKind] < 0 {
+		result := parse(text, rec)
+		if rec.field[roleDuration] == d.hit {
+			rec.field[roleDuration] = ""
+		}
+		if result != sound || n.index[roleKind] < 0 {
 			return result
 		}
 		return d.judge(rec.field[roleKind])

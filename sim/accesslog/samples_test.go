@@ -69,6 +69,14 @@ var samples = []sample{
 		return fmt.Sprintf(`h2 %[1]s app/shop/50dc6c495c0c9188 192.0.2.7:2817 10.0.0.1:80 0.001 %.3[2]f 0.002 200 200 34 366 "%[3]s https://shop.example:443%[4]s HTTP/2.0" "%[5]s" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2 arn:aws:elasticloadbalancing:us-east-2:123456789012:targetgroup/shop/73e2d6bc24d8a067 "Root=1-58337281-1d84f3d73c47ec4e58577259" "shop.example" "-" 1 %[1]s "forward" "-" "-" "10.0.0.1:80" "200" "-" "-"`,
 			h.at.Format("2006-01-02T15:04:05.000000Z"), h.load.Seconds(), h.method, h.path, agent)
 	}},
+	{name: "s3", format: "s3", host: "shop", wholeSeconds: true, line: func(h hit) string {
+		return fmt.Sprintf(`5f2c9a shop [%s] 192.0.2.7 - 7K2M9Q REST.%[2]s.OBJECT products "%[2]s %s HTTP/1.1" 200 - 5120 5120 %d 3 "-" "%s" - aG9zdA== - - - shop.s3.amazonaws.com TLSv1.3 - -`,
+			h.at.Format(clfTime), h.method, h.path, h.load.Milliseconds(), agent)
+	}},
+	{name: "cloudflare", format: "cloudflare", host: "shop.example", line: func(h hit) string {
+		return fmt.Sprintf(`{"ClientIP":"192.0.2.7","ClientRequestHost":"shop.example","ClientRequestMethod":"%s","ClientRequestURI":"%s","EdgeResponseStatus":200,"EdgeStartTimestamp":%d,"EdgeTimeToFirstByteMs":9,"OriginResponseDurationMs":%d}`,
+			h.method, h.path, h.at.UnixNano(), h.load.Milliseconds())
+	}},
 	{name: "caddy", format: "caddy", host: "shop.example", line: func(h hit) string {
 		return fmt.Sprintf(`{"level":"info","ts":%s,"logger":"http.log.access.log0","msg":"handled request","request":{"remote_ip":"192.0.2.7","remote_port":"41342","client_ip":"192.0.2.7","proto":"HTTP/2.0","method":"%s","host":"shop.example","uri":"%s","headers":{"User-Agent":["%s"],"Accept":["*/*"],"Accept-Encoding":["gzip, deflate, br"]},"tls":{"resumed":false,"version":772,"cipher_suite":4865,"proto":"h2","server_name":"shop.example"}},"bytes_read":0,"user_id":"","duration":%g,"size":5120,"status":200,"resp_headers":{"Server":["Caddy"],"Etag":["\"a}\""],"Content-Type":["text/html; charset=utf-8"]}}`,
 			epoch(h.at), h.method, h.path, agent, h.load.Seconds())
@@ -95,6 +103,10 @@ var samples = []sample{
 	{name: "w3c", format: "w3c", host: "shop.example", wholeSeconds: true, header: "#Version: 1.0\n#Fields: date time time-taken cs-method cs(Host) cs-uri-stem cs-uri-query sc-status sc-bytes\n", line: func(h hit) string {
 		path, query, _ := strings.Cut(h.path, "?")
 		return fmt.Sprintf("%s\t%.3f\t%s\tshop.example\t%s\t%s\t200\t5120", h.at.Format("2006-01-02\t15:04:05"), h.load.Seconds(), h.method, path, query)
+	}},
+	{name: "iis-advanced", format: "w3c", header: "#Software: IIS Advanced Logging Module\n#Fields:  date-local time-local cs-method cs-uri-stem cs-uri-query cs(User-Agent) sc-status TimeTakenMS\n", line: func(h hit) string {
+		path, query, _ := strings.Cut(h.path, "?")
+		return fmt.Sprintf(`%s %s %s %s "%s" 200 %d`, h.at.Format("2006-01-02 15:04:05.000"), h.method, path, query, agent, h.load.Milliseconds())
 	}},
 	{name: "docker", format: "combined", wholeSeconds: true, line: func(h hit) string {
 		return fmt.Sprintf(`{"log":%q,"stream":"stdout","time":"%s"}`, fmt.Sprintf("%s rt=%.3f\n", combinedLine(h), h.load.Seconds()), h.at.Format(time.RFC3339))

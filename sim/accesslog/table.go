@@ -38,7 +38,7 @@ func findHeader(sample []line, opts *Options) (*table, bool) {
 	for i, l := range sample[:min(len(sample), headerSearchLines)] {
 		if list, ok := strings.CutPrefix(l.text, w3cHeader); ok {
 			t := &table{separator: ' ', header: l, names: strings.Fields(list), w3c: true}
-			if slices.ContainsFunc(sample[i:], func(l line) bool { return l.text[0] != '#' && strings.Contains(l.text, "\t") }) {
+			if slices.ContainsFunc(sample[i:], func(l line) bool { return l.text[0] != '#' && strings.Contains(strings.TrimSpace(l.text), "\t") }) {
 				t.separator = '\t'
 			}
 			return t, len(t.names) > 0 && len(t.names) <= maxColumns

@@ -52,6 +52,9 @@ func (l *Log) whyEmpty() error {
 	if l.OtherMethods > 0 {
 		causes = append(causes, fmt.Sprintf("only GET and HEAD are replayed, and %d requests have other methods", l.OtherMethods))
 	}
+	if l.NoRequest > 0 {
+		causes = append(causes, fmt.Sprintf("%d lines are for clients that sent no valid request", l.NoRequest))
+	}
 	if l.Skipped > 0 {
 		causes = append(causes, fmt.Sprintf("%d lines were skipped; on line %d, %s", l.Skipped, l.FirstSkippedLine, l.FirstSkippedReason))
 	}

@@ -10,6 +10,7 @@ type inputJSON struct {
 	FirstSkippedLine   int      `json:"first_skipped_line,omitempty"`
 	FirstSkippedReason string   `json:"first_skipped_reason,omitempty"`
 	OtherMethods       int      `json:"other_methods"`
+	NoRequest          int      `json:"no_request"`
 	Format             string   `json:"format,omitempty"`
 	Notes              []string `json:"notes,omitempty"`
 	LoadTimesAssumed   bool     `json:"load_times_assumed"`
@@ -29,6 +30,7 @@ func newInputJSON(name, description string, in sim.Input, w *sim.Workload, seed 
 	}
 	if log := w.Log; log != nil {
 		j.FirstSkippedLine, j.FirstSkippedReason = log.FirstSkippedLine, log.FirstSkippedReason
+		j.NoRequest = log.NoRequest
 		j.OtherMethods, j.LeftOut, j.Format, j.LoadTimesAssumed = log.OtherMethods, log.LeftOut, log.Format, loadTimesAssumed(w)
 	}
 	return j

@@ -29,6 +29,9 @@ func logNotes(w *sim.Workload, o Options) []string {
 	if log.OtherMethods > 0 {
 		notes = append(notes, fmt.Sprintf("Left out %s whose method is not GET or HEAD.", counted(log.OtherMethods, "request")))
 	}
+	if log.NoRequest > 0 {
+		notes = append(notes, fmt.Sprintf("Left out %s for which no valid request was sent, as by a probe.", counted(log.NoRequest, "line")))
+	}
 	if log.Skipped > 0 {
 		place := fmt.Sprintf("line %d", log.FirstSkippedLine)
 		if len(log.Readings) > 1 {
