@@ -1,5 +1,5 @@
-// Package compat runs nodes of the released commit beside nodes of the checkout,
-// as an upgrade does:
+// Package compat runs nodes of the last release beside nodes of the checkout, as an
+// upgrade does, and has the checkout open what every release stored:
 //
 //	go test -count=1 ./internal/testrig/compat -released
 package compat
@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,7 @@ import (
 
 // The node's caches, which differ in how their keys and values are encoded.
 var (
-	caches = []string{"plain", "struct", "codec", "methods"}
+	caches = []string{"plain", "struct", "codec", "methods", "raw"}
 	stores = append([]string{"pages"}, caches...)
 )
 
@@ -57,17 +58,33 @@ func (n *node) expectNotFounds(want string) {
 }
 
 func TestReleasesWorkTogether(t *testing.T) {
-	old, current := build(t)
+	if !*compare {
+		t.Skip("pass -released")
+	}
 	redistest.NeedReal(t, "a mixed fleet")
-	t.Run("snapshots", func(t *testing.T) { testSnapshots(t, old, current) })
-	t.Run("entries", func(t *testing.T) { testEntries(t, old, current) })
-	t.Run("old invalidates during a gap", func(t *testing.T) { testGap(t, old) })
-	for _, pair := range [][2]release{{old, current}, {current, old}} {
-		t.Run(pair[0].name+" invalidates for "+pair[1].name, func(t *testing.T) {
-			t.Run("cache", func(t *testing.T) { testInvalidations(t, pair[0], pair[1]) })
-			t.Run("http", func(t *testing.T) { testPurges(t, pair[0], pair[1]) })
+	last, current := build(t, "last", lastRelease, ""), build(t, "new", checkout, "")
+	stored := [][2]release{{build(t, "first", firstRelease, ""), current}, {last, current}}
+	running := [][2]release{{last, current}, {current, last}}
+	if *otherGo != "" {
+		lastByOther, currentByOther := build(t, "last-"+*otherGo, lastRelease, *otherGo), build(t, "new-"+*otherGo, checkout, *otherGo)
+		stored = append(stored, [][2]release{{last, currentByOther}, {lastByOther, current}, {lastByOther, currentByOther}, {currentByOther, current}}...)
+		running = append(running, [][2]release{{last, currentByOther}, {currentByOther, last}}...)
+	}
+	for _, pair := range stored {
+		t.Run(pair[1].name+" opens what "+pair[0].name+" stored", func(t *testing.T) {
+			t.Run("snapshots", func(t *testing.T) { testSnapshots(t, pair[0], pair[1]) })
+			t.Run("entries", func(t *testing.T) { testEntries(t, pair[0], pair[1]) })
 		})
 	}
+	for _, pair := range running {
+		t.Run(pair[0].name+" beside "+pair[1].name, func(t *testing.T) {
+			t.Run("sharing", func(t *testing.T) { testSharing(t, pair[0], pair[1]) })
+			t.Run("invalidations", func(t *testing.T) { testInvalidations(t, pair[0], pair[1]) })
+			t.Run("purges", func(t *testing.T) { testPurges(t, pair[0], pair[1]) })
+			t.Run("loads in flight", func(t *testing.T) { testLoadsInFlight(t, pair[0], pair[1]) })
+		})
+	}
+	t.Run("stale values", func(t *testing.T) { testStaleValues(t, last, current) })
 }
 
 func testSnapshots(t *testing.T, old, current release) {
@@ -79,15 +96,20 @@ func testSnapshots(t *testing.T, old, current release) {
 	}
 	require.Equal(t, saved, after.readAll())
 	after.expectNotFounds("remembered")
+	after.expectTagsToWork()
+}
 
+// expectTagsToWork invalidates all that readAll reads, by its tags.
+func (n *node) expectTagsToWork() {
+	before := n.readAll()
 	for _, kind := range caches {
-		after.call(kind, "deletetag", "1")
+		n.call(kind, "deletetag", "1")
 	}
 	for _, p := range pages {
-		after.call("pages", "purge", "http://"+host+p.target)
+		n.call("pages", "purge", "http://"+host+p.target)
 	}
-	for what, value := range after.readAll() {
-		assert.Contains(t, value, "new-", "%s has kept its tags", what)
+	for what, value := range n.readAll() {
+		assert.NotEqual(n.t, before[what], value, "%s has kept its tags", what)
 	}
 }
 
@@ -96,18 +118,70 @@ func testEntries(t *testing.T, old, current release) {
 	before := old.start(t, redis.Addr)
 	shared := before.readAll()
 	before.expectNotFounds("loaded")
+	before.stop()
 
 	after := current.start(t, redis.Addr)
 	require.Equal(t, shared, after.readAll())
 	after.expectNotFounds("remembered")
+	after.expectNoBadEntries()
+	after.expectTagsToWork()
+}
 
-	for _, kind := range caches {
-		assert.Equal(t, after.call(kind, "get", "2"), before.call(kind, "get", "2"), "%s: old nodes read new entries too", kind)
-	}
+func (n *node) expectNoBadEntries() {
 	for _, kind := range stores {
-		assert.Equal(t, []string{"0", "0"}, []string{before.call(kind, "bad", ""), after.call(kind, "bad", "")}, kind)
+		assert.Equal(n.t, "0", n.call(kind, "bad", ""), kind)
 	}
 }
+
+func testSharing(t *testing.T, from, to release) {
+	redis := redistest.Start(t)
+	loader, reader := from.start(t, redis.Addr), to.start(t, redis.Addr)
+	require.Equal(t, loader.readAll(), reader.readAll())
+	loader.expectNotFounds("loaded")
+	reader.expectNotFounds("remembered")
+	reader.expectNoBadEntries()
+}
+
+// testLoadsInFlight has only Redis stand between a load that was invalidated and a third node.
+func testLoadsInFlight(t *testing.T, from, to release) {
+	redis := redistest.Start(t)
+	sender, loader := from.start(t, redis.Addr), to.start(t, redis.Addr)
+	for _, verb := range []string{"delete", "deletetag", "clear", "nothing"} {
+		loader.call("plain", "begin", verb)
+		if verb != "nothing" {
+			sender.call("plain", verb, verb)
+		} else {
+			sender.call("plain", "deletetag", "another")
+		}
+		loaded := loader.call("plain", "end", verb)
+		assert.Equal(t, verb == "nothing", loaded == sender.call("plain", "get", verb), verb)
+	}
+}
+
+// testStaleValues leaves expired values in Redis, which the last release never did.
+func testStaleValues(t *testing.T, last, current release) {
+	redis := redistest.Start(t)
+	writer, old := current.start(t, redis.Addr), last.start(t, redis.Addr)
+	verbs, stale := []string{"get", "fail", "set", "delete", "deletetag", "reload", "clear"}, map[string]string{}
+	for _, verb := range verbs {
+		stale[verb] = writer.call("plain", "brief", verb)
+	}
+	time.Sleep(briefLife)
+
+	late := current.start(t, redis.Addr)
+	for _, verb := range verbs {
+		require.Equal(t, stale[verb], late.call("plain", "fail", verb), "it is there to be taken")
+	}
+	assert.Contains(t, old.call("plain", "get", "get"), last.name+"-", "an expired value is not live")
+	assert.Equal(t, "failed", old.call("plain", "fail", "fail"))
+	for _, verb := range verbs[2:] {
+		old.call("plain", verb, verb)
+		assert.NotEqual(t, stale[verb], current.start(t, redis.Addr).call("plain", "fail", verb), "after %s", verb)
+	}
+}
+
+// briefLife is a little more than that of the node's brief values.
+const briefLife = 60 * time.Millisecond
 
 // mixedFleet calls check with each node as the first to load, since the entry in
 // Redis may be of either release.
@@ -146,6 +220,7 @@ func testPurges(t *testing.T, from, to release) {
 				"a purge of the URL":  func(p page) { sender.call("pages", "purge", "https://"+host+p.target) },
 				"a purge of the path": func(p page) { sender.call("pages", "purge", p.target) },
 				"a purge of the tag":  func(page) { sender.call("pages", "purgetag", "") },
+				"a purge of a prefix": func(page) { sender.call("pages", "purge", "/site/*") },
 				"a purge of all":      func(page) { sender.call("pages", "purgeall", "") },
 				"a PUT":               func(p page) { sender.request(http.MethodPut, p.target, "", p.header...) },
 			} {

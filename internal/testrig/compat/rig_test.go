@@ -10,53 +10,63 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-var compare = flag.Bool("released", false, "build the released commit, and run it beside the checkout")
+var (
+	compare = flag.Bool("released", false, "build the released commits, and run them beside the checkout")
+	otherGo = flag.String("othergo", "", "a GOTOOLCHAIN, such as go1.27.5, with which to build the last release and the checkout too")
+)
 
 const (
-	releasedCommit = "6c33202"
-	nodePackage    = "internal/testrig/compat/node"
-	host           = "shop.example"
-	patience       = 30 * time.Second
+	firstRelease = "6c33202"
+	lastRelease  = "24d01bb"
+	checkout     = ""
+
+	nodePackage = "internal/testrig/compat/node"
+	host        = "shop.example"
+	patience    = 30 * time.Second
 )
 
 // release is a node's program.
 type release struct{ name, program string }
 
-// build compiles the node against the released commit, with that commit's own
-// requirements, and against the checkout.
-func build(t *testing.T) (old, current release) {
-	if !*compare {
-		t.Skip("pass -released")
-	}
+// build compiles the node against a commit, with that commit's own requirements. An empty
+// toolchain is the one that runs the test.
+func build(t *testing.T, name, commit, toolchain string) release {
 	root, err := filepath.Abs("../../..")
 	require.NoError(t, err)
-	dir, source := t.TempDir(), t.TempDir()
+	dir, source := t.TempDir(), root
 	run := func(in, advice string, command ...string) {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Dir, cmd.Env = in, append(os.Environ(), "GOWORK=off")
+		if toolchain != "" {
+			cmd.Env = append(cmd.Env, "GOTOOLCHAIN="+toolchain, "GOROOT=")
+		}
 		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s\n%s", advice, output)
 	}
-	archive := filepath.Join(dir, "released.tar")
-	run(root, "this needs the git history; in a shallow clone, run git fetch --unshallow", "git", "archive", "-o", archive, releasedCommit)
-	run(source, "unpacking the release", "tar", "-xf", archive)
-	require.NoError(t, os.CopyFS(filepath.Join(source, nodePackage), os.DirFS("node")))
-
-	old, current = release{"old", filepath.Join(dir, "old")}, release{"new", filepath.Join(dir, "new")}
-	run(source, "the node may use only the released API", "go", "build", "-trimpath", "-o", old.program, "./"+nodePackage)
-	run(root, "a program for the released API must still build", "go", "build", "-o", current.program, "./"+nodePackage)
-	return old, current
+	if commit != checkout {
+		source = t.TempDir()
+		archive := filepath.Join(dir, "released.tar")
+		run(root, "this needs the git history; in a shallow clone, run git fetch --unshallow", "git", "archive", "-o", archive, commit)
+		run(source, "unpacking the release", "tar", "-xf", archive)
+		require.NoError(t, os.RemoveAll(filepath.Join(source, nodePackage)))
+		require.NoError(t, os.CopyFS(filepath.Join(source, nodePackage), os.DirFS("node")))
+	}
+	r := release{name, filepath.Join(dir, name)}
+	run(source, "the node must build against every release", "go", "build", "-trimpath", "-o", r.program, "./"+nodePackage)
+	return r
 }
 
 type node struct {
 	t          *testing.T
 	name, addr string
+	stop       func()
 }
 
 // start runs a node until the test ends. With a Redis, it waits for the node to subscribe.
@@ -68,13 +78,14 @@ func (r release) start(t *testing.T, redisAddr string) *node {
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
-	t.Cleanup(func() {
+	stop := sync.OnceFunc(func() {
 		require.NoError(t, stdin.Close())
 		require.NoError(t, cmd.Wait())
 	})
+	t.Cleanup(stop)
 	addr, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
-	n := &node{t, r.name, strings.TrimSpace(addr)}
+	n := &node{t, r.name, strings.TrimSpace(addr), stop}
 	if redisAddr != "" {
 		for _, kind := range stores {
 			n.await(kind+" has subscribed", func() bool { return n.call(kind, "subscribed", "") == "true" })

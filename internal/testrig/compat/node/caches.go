@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/xfetch/xfetch/xfetch"
@@ -49,6 +50,13 @@ type sealed[T any] struct{ Inner T }
 func (s sealed[T]) MarshalBinary() ([]byte, error)     { return json.Marshal(s.Inner) }
 func (s *sealed[T]) UnmarshalBinary(data []byte) error { return json.Unmarshal(data, &s.Inner) }
 
+// document has a type to which Go 1.27 gives another name, and another way of printing.
+type document struct{ Body json.RawMessage }
+
+func (d document) String() string { return string(d.Body) }
+
+func id(r *http.Request) string { return r.URL.Query().Get("id") }
+
 func serveCaches() {
 	type plain struct {
 		Mark   string
@@ -66,13 +74,16 @@ func serveCaches() {
 	serveCache("methods", xfetch.Options[sealed[key], sealed[user]]{},
 		func(id string) sealed[key] { return sealed[key]{newKey(id)} },
 		func(mark string) sealed[user] { return sealed[user]{newUser(mark)} })
+	serveCache("raw", xfetch.Options[string, document]{},
+		func(id string) string { return id },
+		func(mark string) document { return document{json.RawMessage(strconv.Quote(mark))} })
 }
 
 // serveCache serves a cache in which each key has the tag "tag:" and its ID, and the ID "none" has no value.
 func serveCache[K comparable, V any](kind string, opts xfetch.Options[K, V], newKey func(string) K, newValue func(string) V) {
 	opts.TTL, opts.NotFoundTTL, opts.Refresh, opts.Remote = time.Hour, time.Hour, xfetch.Never, remote(kind)
+	opts.Load = func(context.Context, K) (V, error) { return newValue(newMark()), nil }
 	cache := must(xfetch.New(opts))
-	id := func(r *http.Request) string { return r.URL.Query().Get("id") }
 
 	serveStore(kind, cache)
 	handle(kind+"/get", func(w io.Writer, r *http.Request) error {
@@ -92,6 +103,7 @@ func serveCache[K comparable, V any](kind string, opts xfetch.Options[K, V], new
 		}
 		return errors.Join(err, show(w, value))
 	})
+	serveLoads(kind, cache, newKey, newValue)
 	handle(kind+"/set", func(_ io.Writer, r *http.Request) error {
 		return cache.Set(r.Context(), newKey(id(r)), newValue("set-by-"+*name))
 	})

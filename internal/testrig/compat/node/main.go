@@ -1,5 +1,5 @@
 // Node holds some caches, and lets a test work them over HTTP. It is built against
-// both the released commit and the checkout, so it may use only what that release
+// every release and the checkout, so it may use only what the first release
 // documents. It prints its address, and exits when its standard input closes.
 package main
 
