@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/xfetch/xfetch/internal/chans"
 )
 
 // A cleanup that touched the bubble's channels would end the process.
@@ -31,6 +30,11 @@ func TestAUsersTestMayLeaveABodyOpen(t *testing.T) {
 	})
 	require.Eventually(t, func() bool {
 		runtime.GC()
-		return chans.Closed(collected)
+		select {
+		case <-collected:
+			return true
+		default:
+			return false
+		}
 	}, time.Minute, time.Millisecond)
 }

@@ -184,7 +184,7 @@ func (l *load) store(s *response) result {
 	}
 	// The index has the variant's tags for the same reason.
 	stored.Took = s.loadTime
-	index := l.indexResult(o.index, o.tags, s.loadTime)
+	index := l.indexResult(o.index, o.tags, s.loadTime, s.reuse.Lifetime+max(stored.StaleWhileRevalidate, stored.StaleIfError))
 	l.chargeUser(l.key.text, index.Value)
 	l.chargeUser(o.variant, s)
 	index.Err = l.storeVariant(stored)
@@ -210,17 +210,19 @@ type readyMade result
 func (r *readyMade) Load(_ *job, flights []*flight) { flights[0].Outcome = result(*r) }
 
 func (l *load) renew(old *response) result {
-	renewed := l.indexResult(old.index, l.target.tags(nil), old.loadTime)
+	renewed := l.indexResult(old.index, l.target.tags(nil), old.loadTime, l.flight.Old.Terms().StaleWhileRevalidate)
 	renewed.Value.credentialed = old.credentialed
 	return renewed
 }
 
-func (l *load) indexResult(ix *index, tags []string, took time.Duration) result {
+// indexResult gives an index a stale window as long as its variants may be served, since the
+// shared tier keeps it for that long. Past the window, a load renews it without the origin.
+func (l *load) indexResult(ix *index, tags []string, took, variantsLast time.Duration) result {
 	return result{
 		Value: &response{index: ix, credentialed: l.traits.credentials, tagBytes: tagBytes(tags), loadTime: took}, Tags: tags,
 		Expiry: l.cache.loads.Watch.Now().Add(indexLifetime), OwnExpiry: true, Took: took,
 		// Keep is so that after a soft purge it still leads to the stale variants.
-		Windows: entry.Windows{StaleWhileRevalidate: indexGrace, Keep: indexGrace},
+		Windows: entry.Windows{StaleWhileRevalidate: min(max(variantsLast, indexLifetime), indexGrace), Keep: indexGrace},
 	}
 }
 

@@ -190,6 +190,79 @@ func TestTwoVersionsOfAType(t *testing.T) {
 	}
 }
 
+func TestInvalidationsCrossAChangeOfTheKeysType(t *testing.T) {
+	type (
+		before struct{ ID int }
+		after  struct {
+			Region string
+			ID     int
+		}
+	)
+	for name, invalidate := range map[string]func(context.Context, *xfetch.Cache[after, string]) error{
+		"Delete": func(ctx context.Context, c *xfetch.Cache[after, string]) error { return c.Delete(ctx, after{ID: 1}) },
+		"Set": func(ctx context.Context, c *xfetch.Cache[after, string]) error {
+			return c.Set(ctx, after{ID: 1}, "set")
+		},
+		"Reload": func(ctx context.Context, c *xfetch.Cache[after, string]) error {
+			_, err := c.Reload(ctx, after{ID: 1})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			v1, v2, peer := loading[before](f, "allow", nil), loading[after](f, "allow", nil), loading[after](f, "allow", nil)
+			get(t, v1, before{1})
+			get(t, peer, after{ID: 2})
+			require.NoError(t, invalidate(t.Context(), v2))
+			require.Equal(t, "deny", get(t, loading[before](f, "deny", nil), before{1}))
+			eventually(t, "the old version has heard", func() bool { return v1.Len() == 0 })
+			require.Equal(t, "deny", get(t, v1, before{1}), "it still shares with its own version")
+
+			require.NoError(t, v2.DeleteTag(t.Context(), "heard last"))
+			eventually(t, "the peer has heard", func() bool { return peer.Stats().Remote.Invalidations == 2 })
+			require.Equal(t, 1, peer.Len(), "the sender's own version loses nothing else")
+			require.Equal(t, "allow", get(t, loading[after](f, "deny", nil), after{ID: 2}))
+		})
+	}
+}
+
+func TestKeyTypesWithOneEncodingInvalidateOnlyTheKey(t *testing.T) {
+	type userID int32
+	f := newFleet(t)
+	users, tool := loading[userID](f, "", nil), loading[int64](f, "", nil)
+	get(t, users, 1)
+	get(t, users, 2)
+	require.NoError(t, tool.Delete(t.Context(), 1))
+	require.NoError(t, tool.DeleteTag(t.Context(), "heard last"))
+	eventually(t, "it has heard", func() bool { return users.Stats().Remote.Invalidations >= 2 })
+	require.Equal(t, 1, users.Len())
+}
+
+func TestAKeyTypeThatHasLeftIsClearedOnceAndForgotten(t *testing.T) {
+	f := newFleet(t)
+	n := f.node()
+	n.get("k")
+	require.NoError(t, f.admin.HSet(t.Context(), journalKey, "namings", "abc:1").Err())
+	for range 3 {
+		require.NoError(t, n.Delete(t.Context(), "k"))
+	}
+	item := n.keyName("k")
+	require.Equal(t, "1", f.admin.HGet(t.Context(), item[:len(item)-64]+"guard", "clearsabc").Val())
+}
+
+// Value has the name that Go 1.27 gives json.RawMessage, and so the fingerprint that the
+// last release gave it there.
+type Value []byte
+
+func TestAValueStoredUnderGo127sNameForRawMessageOpens(t *testing.T) {
+	f := newFleet(t)
+	get(t, loading[string](f, Value("1"), nil), "k")
+	for range 2 {
+		cache := loading[string](f, json.RawMessage("2"), nil)
+		require.Equal(t, "1", string(get(t, cache, "k")))
+	}
+}
+
 // fixture is what version 1 put in Redis for one key. Only its times are moved, to the present.
 type fixture struct {
 	Record, Guard, Tag string

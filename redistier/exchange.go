@@ -183,6 +183,8 @@ func (c *keyLoad) mode() string {
 		return "reload"
 	case c.awaited != "":
 		return "waiting"
+	case c.Stale:
+		return "stale"
 	}
 	return "first"
 }

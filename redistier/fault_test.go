@@ -121,6 +121,21 @@ func TestOldValueIsNotReadBackWhileAnInvalidationIsPending(t *testing.T) {
 	})
 }
 
+func TestErrorsNameTheFaultOfAPausedRedis(t *testing.T) {
+	f := newFleet(t)
+	link := f.server.Link(t)
+	n := f.nodeOn(link.Client, impatient)
+	n.begin("k").awaitLoading() // Close spends a timeout on freeing its lock
+	link.Freeze()
+	deleted := make(chan error)
+	go func() { deleted <- n.Delete(t.Context(), "other") }()
+	time.Sleep(500 * time.Millisecond) // the Delete fails while Close is under way
+	for _, err := range []error{n.Close(), <-deleted} {
+		require.ErrorIs(t, err, xfetch.ErrRemote)
+		require.ErrorContains(t, err, "no answer from Redis within")
+	}
+}
+
 func TestPendingInvalidationsAreBounded(t *testing.T) {
 	f := newFleet(t)
 	b := f.node()

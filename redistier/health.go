@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/xfetch/xfetch/internal/chans"
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 	maxPending = 100_000
 )
 
-var errBreakerOpen = errors.New("the circuit breaker is open")
+var errNoAnswerYet = errors.New("no answer from Redis yet")
 
 // health says whether to use Redis.
 //
@@ -38,6 +38,7 @@ type health struct {
 	mu      sync.Mutex
 	open    bool
 	score   int
+	fault   error                   // the latest
 	pending map[invalidation]uint64 // each with the value of added when it last failed
 	added   uint64
 	offline chan struct{} // closed while loads must do without Redis
@@ -46,7 +47,7 @@ type health struct {
 // init starts with the breaker open, so that a dead server delays no read at all.
 func (h *health) init() {
 	h.trouble, h.offline = make(chan struct{}, 1), make(chan struct{})
-	h.change(func() { h.open = true })
+	h.change(func() { h.open, h.fault = true, errNoAnswerYet })
 }
 
 func (h *health) change(edit func()) {
@@ -54,7 +55,7 @@ func (h *health) change(edit func()) {
 	defer h.mu.Unlock()
 	edit()
 	switch troubled := h.open || len(h.pending) > 0; {
-	case troubled == chans.Closed(h.offline):
+	case troubled == isClosed(h.offline):
 	case troubled:
 		close(h.offline)
 		signal(h.trouble)
@@ -70,12 +71,18 @@ func (h *health) whenOffline() <-chan struct{} {
 	return h.offline
 }
 
-func (h *health) online() bool { return !chans.Closed(h.whenOffline()) }
+func (h *health) online() bool { return !isClosed(h.whenOffline()) }
 
 func (h *health) isOpen() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.open
+}
+
+func (h *health) lastFault() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.fault
 }
 
 func (h *health) countPending() int {
@@ -156,6 +163,12 @@ func describe(err error) string {
 // isRefusal reports whether Redis has answered with one of the faults, so that it is of no use to wait.
 func isRefusal(err error) bool { return faultMessage(err) != "" }
 
+// isReply reports whether Redis has answered with err, so that the connection is well.
+func isReply(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
 // report takes the end of each round trip.
 func (s *session) report(err error) {
 	h := &s.health
@@ -165,6 +178,7 @@ func (s *session) report(err error) {
 		s.findMasters()
 	}
 	h.change(func() {
+		h.fault = cmp.Or(err, h.fault)
 		// A full server refuses at once, and still serves values and invalidations.
 		if err == nil || strings.Contains(err.Error(), fullServer) {
 			h.score = max(h.score-1, 0)
@@ -198,10 +212,7 @@ func (s *session) recover(answered func()) {
 
 func (s *session) tryToRecover(refused func()) bool {
 	if s.health.isOpen() {
-		probes := s.keys.everywhere(func(partition int, guard string) *call {
-			return itemScript.call([]string{guard, s.keys.probe(partition)}, "probe")
-		})
-		if err := s.upkeep.run(probes...); err != nil {
+		if err := s.probe(); err != nil {
 			if isRefusal(err) {
 				refused()
 			}
@@ -222,6 +233,15 @@ func (s *session) sendPending() error {
 	}
 	s.freeOrphans()
 	return nil
+}
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
 }
 
 func signal(ch chan<- struct{}) {

@@ -27,9 +27,11 @@ func (s *session) Invalidate(ctx context.Context, inv tier.Invalidation, local f
 		return s.outgoing.key(inv.Name, local, func() error { return s.attempt(ctx, keyInvalidation(inv.Name)) })
 	case tier.SomeTags:
 		return s.outgoing.tags(inv.Tags, local, func(tags []string) error {
-			batch := make([]invalidation, len(tags))
-			for i, tag := range tags {
-				batch[i] = invalidation{scope: tier.SomeTags, tag: tag}
+			var batch []invalidation
+			for _, tag := range tags {
+				if tag != tier.AnyTag || len(tags) == 1 {
+					batch = append(batch, invalidation{scope: tier.SomeTags, tag: tag})
+				}
 			}
 			return s.attempt(ctx, batch...)
 		})
@@ -45,7 +47,7 @@ func (s *session) Set(ctx context.Context, name tier.Name, value tier.Result, lo
 	}
 	inv, token := keyInvalidation(name), newToken()
 	replace := func() error {
-		take := s.keys.step(name, nil, "replace", s.types, token, millis(s.opts.Lease))
+		take := s.step(name, nil, "replace", token, millis(s.opts.Lease))
 		take.late = func() { s.leases.orphanToken(name, token) }
 		_ = s.pipe.runFor(ctx, take) // the call keeps its error
 		seen, err := take.lookReply()
@@ -55,7 +57,7 @@ func (s *session) Set(ctx context.Context, name tier.Name, value tier.Result, lo
 		// A node that hears of it before the value is stored finds the lock, and waits.
 		store := s.settlement(&lease{name: name, lock: seen.id, granted: seen.serverTime}, &value, false)
 		defer s.publishNotices(ctx, store)
-		return s.pipe.runFor(ctx, store, s.announcement(inv))
+		return s.announce(ctx, s.pipe, []invalidation{inv}, store)
 	}
 	return s.outgoing.key(name, func() { local(versionOf(token)) }, func() error { return s.orPending(replace, inv) })
 }
@@ -66,8 +68,10 @@ func (s *session) attempt(ctx context.Context, invalidations ...invalidation) er
 }
 
 func (s *session) orPending(send func() error, invalidations ...invalidation) error {
-	err := errBreakerOpen
-	if !s.health.isOpen() {
+	var err error
+	if s.health.isOpen() {
+		err = fmt.Errorf("the circuit breaker is open: %w", s.health.lastFault())
+	} else {
 		err = send()
 	}
 	if err == nil {
@@ -84,31 +88,40 @@ func (s *session) send(ctx context.Context, invalidations []invalidation) error 
 		if err := s.upkeep.runFor(ctx, s.changes(some)...); err != nil {
 			return err
 		}
-		if err := s.upkeep.runFor(ctx, s.announcement(some...)); err != nil {
+		if err := s.announce(ctx, s.upkeep, some); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// changes is the calls that apply invalidations. All tags share one call to each partition.
+// changes is the calls that apply invalidations. All tags go together.
 func (s *session) changes(invalidations []invalidation) (calls []*call) {
 	var tags []string
 	for _, inv := range invalidations {
 		switch inv.scope {
 		case tier.OneKey:
-			calls = append(calls, s.keys.step(inv.name, nil, "delete"))
+			calls = append(calls, s.step(inv.name, nil, "delete"))
 		case tier.SomeTags:
 			tags = append(tags, inv.tag)
 		case tier.AllKeys:
-			calls = append(calls, s.keys.clearing()...)
+			calls = append(calls, s.clearing()...)
 		}
 	}
 	if len(tags) == 0 {
 		return calls
 	}
-	hashes := tagHashes(tags)
-	return append(calls, s.keys.everywhere(func(partition int, guard string) *call {
-		return itemScript.call(s.keys.appendTags([]string{guard}, partition, hashes), "droptags")
+	hashes := tagHashes(append(tags, tier.AnyTag))
+	return append(calls, s.everywhere(func(partitions []int) *call {
+		keys := s.keys.guardsOf(partitions)
+		for _, partition := range partitions {
+			keys = s.keys.appendTags(keys, partition, hashes)
+		}
+		return s.itemCall(keys, "droptags", len(partitions))
 	})...)
+}
+
+// clearing is the calls that make every value invalid.
+func (s *session) clearing() []*call {
+	return s.everywhere(func(partitions []int) *call { return s.itemCall(s.keys.guardsOf(partitions), "clear") })
 }

@@ -1,9 +1,12 @@
--- The steps within one partition, which protocol.go explains. ARGV[1] names a step.
--- KEYS are the partition's guard, an item, and the keys of any tags that the step needs.
+-- The steps on items and guards, which protocol.go explains. ARGV begins with a step, and the
+-- node's fingerprint and naming. Unless a step says otherwise, KEYS are one partition's
+-- guard, an item, and the keys of any tags that the step needs.
 local guard, key = KEYS[1], KEYS[2]
+local types, naming = ARGV[2], ARGV[3]
 
 local GUARD_SLACK = 3600000 -- so that a guard's life seldom needs extending
 local REMEMBER_FAILURES = 10000
+local PROBE_LIFE = 10000
 local REMEMBER_PASS = 1000 -- long enough for a waiter's next poll
 local TOKEN_DIGITS = 24 -- the rest of a lock is the time of its grant
 local MAX_BACKOFF = 1000 -- as in the cache
@@ -20,12 +23,13 @@ end
 
 local function decodeStates(text)
   local states = {}
-  for types, s in pairs(cjson.decode(text)) do
+  for fingerprint, s in pairs(cjson.decode(text)) do
     for _, field in ipairs({'lease', 'drops', 'born', 'expiry', 'size', 'failures', 'retry', 'keep'}) do
       assert(type(s[field]) == 'number')
     end
-    assert(type(types) == 'string' and type(s.lock) == 'string' and type(s.version) == 'string' and type(s.tags) == 'table')
-    states[types] = s
+    assert(type(fingerprint) == 'string' and type(s.lock) == 'string' and type(s.version) == 'string' and type(s.tags) == 'table')
+    s.grace = tonumber(s.grace) -- earlier releases kept no stale values
+    states[fingerprint] = s
   end
   return states
 end
@@ -41,21 +45,24 @@ local function readStates(key)
   return {}, false
 end
 
-local function newState(epoch)
-  return {epoch = epoch, lock = '', lease = 0, drops = 0, version = '', born = 0, expiry = 0, size = 0,
+local function newState(g)
+  return {epoch = g.epoch, clears = g.clears, lock = '', lease = 0, drops = 0, version = '', born = 0, expiry = 0, size = 0,
     tags = {}, failures = 0, retry = 0, keep = 0}
 end
+
+-- Returns when a value is of no more use, even stale. An expiry of 0 means that there is none.
+local function keptUntil(s) return s.expiry + (s.grace or 0) end
 
 -- Writes the states that are still of use, with any further fields.
 local function writeStates(states, ...)
   local last = 0
-  for types, s in pairs(states) do
-    local needed = math.max(s.lease, s.expiry, s.keep)
+  for fingerprint, s in pairs(states) do
+    local needed = math.max(s.lease, keptUntil(s), s.keep)
     if needed > now then
       last = math.max(last, needed)
     else
-      states[types] = nil
-      redis.call('HDEL', key, types)
+      states[fingerprint] = nil
+      redis.call('HDEL', key, fingerprint)
     end
   end
   if last == 0 then return redis.call('DEL', key) end
@@ -63,14 +70,17 @@ local function writeStates(states, ...)
   redis.call('PEXPIRE', key, last - now)
 end
 
-local function readGuard(...)
-  local ok, g = pcall(redis.call, 'HMGET', guard, 'epoch', 'drops', 'keep', ...)
+local function readGuard(guard, ...)
+  local ok, g = pcall(redis.call, 'HMGET', guard, 'epoch', 'drops', 'keep', 'clears' .. naming, ...)
   if not ok then
     redis.call('DEL', guard)
     corrupt, g = 1, {}
   end
-  return {epoch = g[1], drops = tonumber(g[2]) or 0, keep = tonumber(g[3]) or 0}, g[4]
+  return {epoch = g[1], drops = tonumber(g[2]) or 0, keep = tonumber(g[3]) or 0, clears = tonumber(g[4])}, g[5]
 end
+
+-- A state counts until a Clear, or until its naming is cleared.
+local function counts(s, g) return s and g.epoch and s.epoch == g.epoch and s.clears == g.clears end
 
 local function keepGuard(g, needed)
   if g.keep >= needed then return end
@@ -95,6 +105,7 @@ local function tagToken(tagKey)
 end
 
 local function hasLife(s) return s.expiry > now + 1 end -- now is rounded down
+local function isKept(s) return keptUntil(s) > now + 1 end
 
 -- Returns whether the value's tags have their tokens still, or nil if one is not declared.
 local function tagsHold(s, tagKeys)
@@ -112,12 +123,12 @@ local function askAgain(s)
   return {'again', now, corrupt, table.concat(tags, ' '), s.size}
 end
 
-local function grant(states, types, g, token, lease, replaced)
+local function grant(states, g, token, lease, replaced)
   local lock = token .. now
   if not g.epoch then g.epoch, g.keep = lock, 0 end
   keepGuard(g, now + lease)
-  local s = states[types] or newState()
-  s.epoch, s.lock, s.lease, s.drops, s.passed = g.epoch, lock, now + lease, g.drops, nil
+  local s = states[types] or newState(g)
+  s.lock, s.lease, s.drops, s.passed = lock, now + lease, g.drops, nil
   states[types] = s
   writeStates(states)
   return {'granted', now, corrupt, lock, s.failures, 0, replaced}
@@ -130,15 +141,27 @@ local function holds(s, token) return string.sub(s.lock, 1, #token) == token end
 local function isLocked(s) return s.lease > now and (tonumber(string.sub(s.lock, TOKEN_DIGITS + 1)) or 0) <= now end
 local function isBackingOff(s) return s.retry > now and s.retry <= now + MAX_BACKOFF end
 
+-- Takes over a value that an earlier release stored under another fingerprint of the same types.
+local function convert(states, former, g)
+  local s = states[former]
+  if states[types] or not counts(s, g) or not hasLife(s) or isLocked(s) then return end
+  local data = redis.call('HGET', key, former) or ''
+  redis.call('HDEL', key, former) -- the first write, so that a full server still allows the rest
+  states[types], states[former] = s, nil
+  writeStates(states, types, data)
+end
+
 local steps = {}
 
--- mode is first, waiting, reload or read. room is for the value, in bytes.
-function steps.look(types, token, lease, mode, have, maxAge, room)
+-- mode is first, waiting, reload, read, or stale, which is first for a node that would take
+-- an expired value. room is for the value, in bytes.
+function steps.look(former, token, lease, mode, have, maxAge, room)
   readClock()
-  local states, g = readStates(key), readGuard()
-  if states[types] and (not g.epoch or states[types].epoch ~= g.epoch) then states[types] = nil end
+  local states, g = readStates(key), readGuard(guard)
+  convert(states, former, g)
+  if not counts(states[types], g) then states[types] = nil end
   local s, replaced = states[types], nil
-  if s and mode == 'reload' and hasLife(s) and next(s.tags) then -- the new value may inherit its tags
+  if s and mode == 'reload' and isKept(s) and next(s.tags) then -- the new value may inherit its tags
     if s.size > tonumber(room) then return askAgain(s) end
     replaced = redis.call('HGET', key, types) or ''
   end
@@ -146,7 +169,8 @@ function steps.look(types, token, lease, mode, have, maxAge, room)
     return {'granted', now, corrupt, s.lock, s.failures, 0, replaced} -- the first reply was lost
   end
   if s and mode ~= 'reload' then
-    local usable = s.version ~= have and now - s.born < tonumber(maxAge) and hasLife(s) and tagsHold(s, declaredTags(3))
+    local wanted = hasLife(s) or mode == 'stale' and isKept(s)
+    local usable = wanted and s.version ~= have and now - s.born < tonumber(maxAge) and tagsHold(s, declaredTags(3))
     if usable == nil or usable and s.size > tonumber(room) then
       return askAgain(s)
     elseif usable then
@@ -167,18 +191,18 @@ function steps.look(types, token, lease, mode, have, maxAge, room)
   end
   if mode == 'read' then return {'absent', now, corrupt} end
   if s and mode == 'reload' then s.seized = true end -- a Reload means to replace its value
-  return grant(states, types, g, token, tonumber(lease), replaced)
+  return grant(states, g, token, tonumber(lease), replaced)
 end
 
 -- Compares a node's copies with the items from KEYS[2] on, one for each version. Returns
 -- a letter for each: c if the copy is current, o if there may be another value, else g for gone.
-function steps.compare(types, ...)
+function steps.compare(...)
   readClock()
-  local versions, g, verdicts = {...}, readGuard(), {}
+  local versions, g, verdicts = {...}, readGuard(guard), {}
   local tagKeys = declaredTags(#versions + 2)
   for i, version in ipairs(versions) do
     local s = readStates(KEYS[i + 1])[types]
-    if not s or not g.epoch or s.epoch ~= g.epoch or not hasLife(s) then
+    if not counts(s, g) or not isKept(s) then
       verdicts[i] = 'g'
     elseif s.version ~= version then
       verdicts[i] = 'o'
@@ -189,11 +213,11 @@ function steps.compare(types, ...)
   return table.concat(verdicts)
 end
 
-function steps.renew(types, lock, lease)
+function steps.renew(lock, lease)
   readClock()
-  local states, g = readStates(key), readGuard()
+  local states, g = readStates(key), readGuard(guard)
   local s = states[types]
-  if not s or s.lock ~= lock or s.epoch ~= g.epoch then return 0 end
+  if not counts(s, g) or s.lock ~= lock then return 0 end
   s.lease = now + tonumber(lease)
   keepGuard(g, s.lease)
   writeStates(states)
@@ -207,26 +231,34 @@ local function parsePage(page, upTo)
   if number and from + #marks / MARK_DIGITS == upTo then return tonumber(number), tonumber(from), marks end
 end
 
--- Deletes the tags from KEYS[2] on.
-function steps.droptags()
-  redis.call('DEL', unpack(KEYS, 2)) -- the first write, so that a full server still allows the rest
-  local g, page = readGuard('page')
-  if not g.epoch then return 1 end
+-- Notes in a guard that some tags were deleted. added is their marks.
+local function listDrops(guard, buckets, added)
+  local g, page = readGuard(guard, 'page')
+  if not g.epoch then return end
   local number, from, marks = parsePage(page, g.drops)
   if not number then number, from, marks = 0, g.drops, '' end
-  local drops = tostring(g.drops + #KEYS - 1)
-  local fields, added = {'drops', drops}, {}
-  for i = 2, #KEYS do
-    local tag = tagOf(KEYS[i])
-    added[i - 1], fields[2 * i - 1], fields[2 * i] = tagMark(tag), tagBucket(tag), drops
-  end
-  page = number .. ':' .. from .. ':' .. marks .. table.concat(added)
+  local drops = tostring(g.drops + #buckets)
+  local fields = {'drops', drops}
+  for i, bucket in ipairs(buckets) do fields[2 * i + 1], fields[2 * i + 2] = bucket, drops end
+  page = number .. ':' .. from .. ':' .. marks .. added
   if drops - from >= PAGE_MARKS then
     table.insert(fields, 'page' .. number % PAGES)
     table.insert(fields, page)
     page = (number + 1) .. ':' .. drops .. ':'
   end
   redis.call('HSET', guard, 'page', page, unpack(fields))
+end
+
+-- KEYS are so many guards, and then for each of them the keys of the same tags.
+function steps.droptags(guards)
+  guards = tonumber(guards)
+  redis.call('DEL', unpack(KEYS, guards + 1)) -- the first write, so that a full server still allows the rest
+  local buckets, marks = {}, {}
+  for i = 1, #KEYS / guards - 1 do
+    local tag = tagOf(KEYS[guards + i])
+    buckets[i], marks[i] = tagBucket(tag), tagMark(tag)
+  end
+  for i = 1, guards do listDrops(KEYS[i], buckets, table.concat(marks)) end
   return 1
 end
 
@@ -266,10 +298,10 @@ end
 
 -- For a Reload that has its answer but may not store it. The load that overtook it
 -- may yet fail, and the values that it set out to replace must go all the same.
-local function outdate(states, own)
-  for types, s in pairs(states) do
-    if types ~= own then s.lock, s.lease = '', 0 end
-    if types ~= own or s.seized then s.expiry = 0 end
+local function outdate(states)
+  for fingerprint, s in pairs(states) do
+    if fingerprint ~= types then s.lock, s.lease = '', 0 end
+    if fingerprint ~= types or s.seized then s.expiry = 0 end
   end
   if next(states) then writeStates(states) end
 end
@@ -277,22 +309,22 @@ end
 -- kind is share, unshared, private, privateError, fail or abandon. time is the expiry of a
 -- share, and the pause after a failure. reloaded is 1 for a Reload that succeeded.
 -- Returns what became of the result, and any notice that the node must publish.
-function steps.settle(types, lock, kind, channel, reloaded, born, time, data)
+function steps.settle(lock, kind, channel, reloaded, born, time, grace, data)
   readClock()
-  born, time, reloaded = tonumber(born), tonumber(time), reloaded == '1'
+  born, time, grace, reloaded = tonumber(born), tonumber(time), tonumber(grace), reloaded == '1'
   local version = string.sub(lock, 1, 8)
   local states, exists = readStates(key)
   local s = states[types]
   if not s or not holds(s, lock) then
     if s and s.version == version then return {'done'} end -- the first reply was lost
-    if reloaded then outdate(states, types) end
+    if reloaded then outdate(states) end
     return {exists and 'superseded' or 'vanished'}
   end
 
-  local g, tagKeys = readGuard(), declaredTags(3)
-  local superseded = s.epoch ~= g.epoch or g.drops > s.drops and tagDroppedSince(s.drops, g, tagKeys)
+  local g, tagKeys = readGuard(guard), declaredTags(3)
+  local superseded = not counts(s, g) or g.drops > s.drops and tagDroppedSince(s.drops, g, tagKeys)
   if superseded then kind = 'abandon' end
-  if superseded and reloaded then outdate(states, types) end
+  if superseded and reloaded then outdate(states) end
 
   local awaited, notice, fields = s.awaited, 'retry 0 0 ', {}
   if kind == 'share' or kind == 'unshared' then
@@ -300,19 +332,21 @@ function steps.settle(types, lock, kind, channel, reloaded, born, time, data)
       redis.call('DEL', key)
       states = {}
     end
-    s = newState(g.epoch)
+    s = newState(g)
     states[types] = s
   end
   s.lock, s.lease, s.awaited = '', 0, nil
-  if kind == 'share' and time > now + 1 then
-    keepGuard(g, time)
-    s.version, s.born, s.expiry, s.size, s.tags = version, born, time, #data, keepTags(tagKeys, lock, time)
-    fields = {types, data}
-  elseif kind == 'fail' then
+  if kind == 'share' and time + grace > now + 1 then
+    keepGuard(g, time + grace)
+    s.version, s.born, s.expiry, s.size, s.tags = version, born, time, #data, keepTags(tagKeys, lock, time + grace)
+    s.grace, fields = grace > 0 and grace or nil, {types, data}
+  elseif kind == 'share' or kind == 'unshared' then
+    redis.call('HDEL', key, types)
+  end
+  if kind == 'fail' then
     s.failures, s.retry, s.keep = s.failures + 1, now + time, now + time + REMEMBER_FAILURES
-  elseif kind ~= 'abandon' then
+  elseif kind ~= 'abandon' and not (kind == 'share' and hasLife(s)) then
     if kind == 'private' then s.failures, s.retry = 0, 0 end
-    if kind == 'share' or kind == 'unshared' then redis.call('HDEL', key, types) end
     s.passed, s.keep, notice = true, math.max(s.keep, now + REMEMBER_PASS), 'pass 0 0 '
   end
   writeStates(states, unpack(fields))
@@ -341,13 +375,36 @@ function steps.delete()
   return 1
 end
 
-function steps.replace(types, token, lease)
+function steps.replace(token, lease)
   readClock()
   redis.call('DEL', key)
-  return grant({}, types, readGuard(), token, tonumber(lease))
+  return grant({}, readGuard(guard), token, tonumber(lease))
 end
 
--- A write of nothing, which a replica refuses and a full server allows.
+-- KEYS are guards.
+function steps.clear() return redis.call('DEL', unpack(KEYS)) end
+
+-- KEYS are guards. It counts, since a token that came late could bring back an older one.
+function steps.clearnamings(others)
+  for _, guard in ipairs(KEYS) do
+    if readGuard(guard).epoch then
+      redis.call('HDEL', guard, 'none') -- the first write, so that a full server still allows the rest
+      for other in string.gmatch(others, '%x+') do
+        redis.call('HSET', guard, 'clears' .. other, (tonumber(redis.call('HGET', guard, 'clears' .. other)) or 0) + 1)
+      end
+    end
+  end
+  return 1
+end
+
+-- KEYS are marks for probes to find.
+function steps.mark()
+  redis.call('DEL', unpack(KEYS)) -- the first write, as above
+  for _, mark in ipairs(KEYS) do redis.call('SET', mark, '', 'PX', PROBE_LIFE) end
+  return 1
+end
+
+-- A write that a replica refuses and a full server allows. Returns 1 if it finds a mark.
 function steps.probe() return redis.call('DEL', key) end
 
-return steps[ARGV[1]](unpack(ARGV, 2))
+return steps[ARGV[1]](unpack(ARGV, 4))

@@ -13,12 +13,13 @@ package redistier
 //
 // If even the numbers went back, invalidations were undone, and Redis may hold values
 // that they had removed. Nobody knows which, so all values there are made invalid.
+//
+// Each call also notes its node's naming, which is how it encodes keys: see clearNamings.
 
 import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/xfetch/xfetch/internal/tier"
 )
@@ -28,18 +29,14 @@ const (
 	journalCapacity = 1 << 15
 	// replayBatch keeps a round trip well within the timeout.
 	replayBatch = 1024
-	// deployWindow is how long a node of the first release, which keeps no journal, is
-	// taken to be in the fleet after its last invalidation.
-	deployWindow = time.Hour
 )
 
 // position is how far a node has followed the journal. Only the subscription's goroutine moves it.
 type position struct {
-	mu             sync.Mutex
-	generation     string // empty until Redis has first answered
-	ticks          int64
-	heard          int64 // every announcement up to this number has been applied
-	lastUnnumbered time.Time
+	mu         sync.Mutex
+	generation string // empty until Redis has first answered
+	ticks      int64
+	heard      int64 // every announcement up to this number has been applied
 }
 
 // advance notes an invalidation that the subscription delivered. After one that was
@@ -50,9 +47,7 @@ func (p *position) advance(sender string) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !strings.HasPrefix(sender, numbered) {
-		p.lastUnnumbered = time.Now()
-	} else if n, err := strconv.ParseInt(sender[nodeBytes:], 16, 64); err == nil && n == (p.heard+1)&numberMask {
+	if n, err := strconv.ParseInt(sender[nodeBytes:], 16, 64); err == nil && n == (p.heard+1)&numberMask {
 		p.heard++
 	}
 }
@@ -66,52 +61,58 @@ func (p *position) observe(state journalState) (heard int64, sameGeneration bool
 	return p.heard, state.generation == p.generation
 }
 
-// journalState is the reply to the steps state and repaired.
+// journalState is the reply to every step but entries.
 type journalState struct {
 	serverTime
-	generation  string
-	ticks       int64
-	head        int64 // the latest announcement's number
-	since, born int64 // the head and the time when the generation began
-	undone      bool  // invalidations were lost with it, and the values have yet to be made invalid
+	generation   string
+	ticks        int64
+	head         int64  // the latest announcement's number
+	since, born  int64  // the head and the time when the generation began
+	undone       bool   // invalidations were lost with it, and the values have yet to be made invalid
+	otherNamings string // those of the nodes that encode keys in other ways, with spaces between
 }
 
 func (s *session) journalCall(step string, args ...any) *call {
 	p := &s.position
 	p.mu.Lock()
-	known := []any{step, p.generation, p.ticks, p.heard, newToken(), journalCapacity}
+	known := []any{step, p.generation, p.ticks, p.heard, newToken(), journalCapacity, s.naming}
 	p.mu.Unlock()
 	return journalScript.call([]string{s.keys.journal}, append(known, args...)...)
 }
 
-func (s *session) journalState(step string) (journalState, error) {
+func (s *session) askJournal(step string) (journalState, error) {
 	c := s.journalCall(step)
 	if err := s.upkeep.run(c); err != nil {
 		return journalState{}, err
 	}
-	reply, _ := c.reply.([]any)
-	state := journalState{
-		generation: element[string](reply, 0), ticks: element[int64](reply, 1), head: element[int64](reply, 2),
-		since: element[int64](reply, 3), born: element[int64](reply, 4),
-		serverTime: serverTime{element[int64](reply, 5), c.sent, c.received}, undone: element[int64](reply, 6) != 0,
-	}
+	state := c.journalState()
 	if state.generation == "" {
 		return state, errBadReply
 	}
 	return state, nil
 }
 
+func (c *call) journalState() journalState {
+	reply, _ := c.reply.([]any)
+	return journalState{
+		generation: element[string](reply, 0), ticks: element[int64](reply, 1), head: element[int64](reply, 2),
+		since: element[int64](reply, 3), born: element[int64](reply, 4),
+		serverTime: serverTime{element[int64](reply, 5), c.sent, c.received}, undone: element[int64](reply, 6) != 0,
+		otherNamings: element[string](reply, 7),
+	}
+}
+
 // repairedState returns the journal's state, once no undone invalidation has a value left in Redis.
 func (s *session) repairedState() (journalState, error) {
-	state, err := s.journalState("state")
+	state, err := s.askJournal("state")
 	if err != nil || !state.undone {
 		return state, err
 	}
-	if err := s.upkeep.run(s.keys.clearing()...); err != nil {
+	if err := s.upkeep.run(s.clearing()...); err != nil {
 		return state, err
 	}
 	s.log.Warn("xfetch: Redis came back without its latest invalidations, so all its values were discarded")
-	return s.journalState("repaired")
+	return s.askJournal("repaired")
 }
 
 // catchUp applies the announcements that the node has not heard, and tells the member
@@ -123,7 +124,7 @@ func (s *session) catchUp(subscribed bool) error {
 	}
 	p := &s.position
 	p.mu.Lock()
-	generation, heard, lastUnnumbered := p.generation, p.heard, p.lastUnnumbered
+	generation, heard := p.generation, p.heard
 	p.mu.Unlock()
 
 	var (
@@ -151,7 +152,6 @@ func (s *session) catchUp(subscribed bool) error {
 	p.generation, p.ticks, p.heard = state.generation, state.ticks, state.head
 	p.mu.Unlock()
 	if !empty && (subscribed || gap != tier.Gap{}) {
-		gap.Incomplete = gap.Incomplete || time.Since(lastUnnumbered) < deployWindow
 		s.member.Recheck(gap)
 	}
 	s.caughtUp.Store(true)

@@ -2,8 +2,10 @@
 -- slot. Each call brings what its node last knew of it, and a name for a new generation.
 local key, step = KEYS[1], ARGV[1]
 local known, knownTicks, knownHead, fresh, capacity = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
-local FIRST_ARG = 7
+local naming = ARGV[7]
+local FIRST_ARG = 8
 local LIFE = 86400000 -- after the last node has gone
+local NAMING_LIFE = 600000 -- far longer than a node goes without a call
 
 if step == 'entries' then
   local fields = {}
@@ -13,7 +15,7 @@ end
 
 local t = redis.call('TIME')
 local now = tonumber(t[1]) * 1000 + math.floor(tonumber(t[2]) / 1000)
-local ok, j = pcall(redis.call, 'HMGET', key, 'generation', 'ticks', 'head', 'since', 'born', 'undone', 'previous')
+local ok, j = pcall(redis.call, 'HMGET', key, 'generation', 'ticks', 'head', 'since', 'born', 'undone', 'previous', 'namings')
 if not ok then
   redis.call('DEL', key)
   j = {}
@@ -29,6 +31,7 @@ elseif known == previous and knownHead > since then -- the node that found the l
 end
 
 local messages, added, outdated = {}, {}, {'none'}
+local clearsOthers = step == 'announce' and ARGV[FIRST_ARG + 2] == 'c' .. naming
 if step == 'announce' then
   -- After the channel and the node come the messages, each a kind's letter and a subject.
   for i = FIRST_ARG + 2, #ARGV do
@@ -43,9 +46,18 @@ elseif step == 'repaired' then
   undone = 0
 end
 
+-- Another naming is forgotten only once its nodes have gone and its values have been cleared.
+local namings, others = {naming .. ':' .. now}, {}
+for other, seen in string.gmatch(j[8] or '', '(%x+):(%d+)') do
+  if other ~= naming and not (clearsOthers and now - seen > NAMING_LIFE) then
+    table.insert(namings, other .. ':' .. seen)
+    table.insert(others, other)
+  end
+end
+
 redis.call('HDEL', key, unpack(outdated)) -- the first write, so that a full server still allows the rest
 redis.call('HSET', key, 'generation', generation, 'ticks', ticks + 1, 'head', head, 'since', since, 'born', born, 'undone', undone,
-  'previous', previous, unpack(added))
+  'previous', previous, 'namings', table.concat(namings, ' '), unpack(added))
 redis.call('PEXPIRE', key, LIFE)
 for _, message in ipairs(messages) do redis.call('PUBLISH', ARGV[FIRST_ARG], message) end
-return {generation, ticks + 1, head, since, born, now, undone}
+return {generation, ticks + 1, head, since, born, now, undone, table.concat(others, ' ')}

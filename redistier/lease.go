@@ -111,7 +111,7 @@ func (s *session) renewOlderThan(age time.Duration) {
 	s.leases.mu.Lock()
 	for l := range s.leases.held {
 		if now.Sub(l.granted.sent) >= age && now.Before(l.deadline) {
-			calls = append(calls, s.keys.step(l.name, nil, "renew", s.types, l.lock, s.leaseUntil(l.deadline)))
+			calls = append(calls, s.step(l.name, nil, "renew", l.lock, s.leaseUntil(l.deadline)))
 		}
 	}
 	s.leases.mu.Unlock()
@@ -134,19 +134,20 @@ var kindNames = [...]string{
 // settlement is the call that frees a lock.
 func (s *session) settlement(l *lease, r *tier.Result, reloaded bool) *call {
 	var (
-		born, until int64
-		data        []byte
-		tags        []string
+		born, until, grace int64
+		data               []byte
+		tags               []string
 	)
 	switch r.Kind {
 	case tier.Share:
 		born, until, data = l.granted.remote(time.Now()), l.granted.remote(r.Expires), r.Data
+		grace = l.granted.remote(r.Expires.Add(r.Grace)) - until
 		s.sizes.note(len(data))
 		tags = tagHashes(r.Tags)
 	case tier.Fail:
 		until = millis(s.member.Backoff(l.failures + 1))
 	}
-	c := s.keys.step(l.name, tags, "settle", s.types, l.lock, kindNames[r.Kind], s.keys.channel, reloaded, born, until, data)
+	c := s.step(l.name, tags, "settle", l.lock, kindNames[r.Kind], s.keys.channel, reloaded, born, until, grace, data)
 	c.bytes = len(data)
 	return c
 }

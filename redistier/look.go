@@ -91,7 +91,7 @@ func (s *session) lookCall(l *lookup, leaseMillis int64) *call {
 	if !l.bornAfter.IsZero() {
 		maxAge = time.Since(l.bornAfter)
 	}
-	look := s.keys.step(l.name, l.tags, "look", s.types, l.token, leaseMillis, l.mode, formatVersion(l.have), maxAge.Milliseconds(), l.room)
+	look := s.step(l.name, l.tags, "look", s.formerTypes, l.token, leaseMillis, l.mode, formatVersion(l.have), maxAge.Milliseconds(), l.room)
 	look.bytes = l.room
 	if l.token != "" {
 		look.late = func() { s.leases.orphanToken(l.name, l.token) }

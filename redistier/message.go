@@ -14,39 +14,22 @@ import (
 const (
 	keyMessage    = 'k' // sender, then the key's name in hex
 	tagMessage    = 't' // sender, then the tag
-	clearMessage  = 'c' // sender
+	clearMessage  = 'c' // sender, then any naming whose nodes are spared
 	noticeMessage = 's' // see notice
 )
 
-// A sender takes 16 bytes: numbered, a node's ID, and the low 24 bits of the message's
-// number in the journal. From a node of the first release it is 16 hex digits.
+// A sender takes 16 bytes: a node's ID, and in hex the low 24 bits of the message's number in the journal.
 const (
-	numbered    = "+"
 	nodeBytes   = 10
 	senderBytes = 16
 	numberMask  = 1<<24 - 1
 )
 
+// newNodeID begins with a plus, by which nodes of the last release know a numbered message.
 func newNodeID() string {
 	var random [nodeBytes]byte
 	_, _ = rand.Read(random[:]) // it never fails
-	return (numbered + base64.RawURLEncoding.EncodeToString(random[:]))[:nodeBytes]
-}
-
-// announcement is the call that publishes invalidations, and adds them to the journal.
-func (s *session) announcement(invalidations ...invalidation) *call {
-	args := []any{s.keys.channel, s.node}
-	for _, inv := range invalidations {
-		switch inv.scope {
-		case tier.OneKey:
-			args = append(args, string(keyMessage)+hex.EncodeToString(inv.name[:]))
-		case tier.SomeTags:
-			args = append(args, string(tagMessage)+inv.tag)
-		case tier.AllKeys:
-			args = append(args, string(clearMessage))
-		}
-	}
-	return s.journalCall("announce", args...)
+	return ("+" + base64.RawURLEncoding.EncodeToString(random[:]))[:nodeBytes]
 }
 
 // hear acts on a message, and passes over any that it does not understand. It returns
@@ -71,8 +54,10 @@ func (s *session) hear(message string) (sender string) {
 	case tagMessage:
 		apply(tier.Invalidation{Scope: tier.SomeTags, Tags: []string{subject}})
 	case clearMessage:
-		apply(tier.Invalidation{Scope: tier.AllKeys})
-		s.loads.wakeAll()
+		if subject != s.naming {
+			apply(tier.Invalidation{Scope: tier.AllKeys})
+			s.loads.wakeAll()
+		}
 	case noticeMessage:
 		if name, n := parseNotice(message[1:]); n != nil {
 			s.loads.wake(name, n)

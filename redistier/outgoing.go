@@ -4,11 +4,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/xfetch/xfetch/internal/chans"
 	"github.com/xfetch/xfetch/internal/tier"
 )
 
-// Deleting tags costs about 130 commands, however many tags there are. So calls that
+// Deleting tags costs over 70 commands, however many tags there are. So calls that
 // overlap are gathered into a batch, which leaves once none has joined it for tagLull,
 // or after maxTagDelay. A call that overlaps no other is sent at once.
 const (
@@ -121,7 +120,7 @@ func (o *outgoing) tags(tags []string, local func(), send func(tags []string) er
 	o.mu.Lock()
 	b, previous := o.gathering, o.previous
 	first := b == nil
-	overlaps := !chans.Closed(previous.done) || previous.callers > 1 && time.Since(previous.lastJoined) < busyFor
+	overlaps := !isClosed(previous.done) || previous.callers > 1 && time.Since(previous.lastJoined) < busyFor
 	if first {
 		b = &tagBatch{done: make(chan struct{})}
 		o.gathering = b

@@ -32,10 +32,11 @@ var errOverloaded = errors.New("more requests are queued than Redis can answer i
 
 // call is one command. Its results are set when pipe.run returns.
 type call struct {
-	args   []any
-	script *script // if args are its EVALSHA
-	bytes  int     // of any value in args, or that the reply may hold
-	late   func()  // if set, is called when go-redis returns after the timeout
+	args         []any
+	script       *script // if args are its EVALSHA
+	bytes        int     // of any value in args, or that the reply may hold
+	late         func()  // if set, is called when go-redis returns after the timeout
+	mayBeRefused bool    // an error in reply is an answer, and no fault
 
 	reply          any
 	err            error
@@ -181,7 +182,7 @@ func (p *pipe) send() {
 		var failure error
 		for i, c := range batch {
 			c.sent, c.received = sent, received
-			if c.reply, c.err = cmds[i].Result(); c.err != nil {
+			if c.reply, c.err = cmds[i].Result(); c.err != nil && (!c.mayBeRefused || !isReply(c.err)) {
 				failure = c.err
 			}
 		}
@@ -256,10 +257,12 @@ func (p *pipe) process(ctx context.Context, cmds []*redis.Cmd) {
 	for _, cmd := range cmds {
 		_ = pipeline.Process(ctx, cmd) // only queues it
 	}
-	_, err := pipeline.Exec(ctx)
-	for _, cmd := range cmds {
-		if cmd.Err() == nil && cmd.Val() == nil { // it never ran: none of ours answers nil
-			cmd.SetErr(errors.Join(errBadReply, err))
+	// Where a hook fails the pipeline, go-redis leaves the commands with neither.
+	if _, err := pipeline.Exec(ctx); err != nil {
+		for _, cmd := range cmds {
+			if cmd.Err() == nil && cmd.Val() == nil { // none of ours answers nil
+				cmd.SetErr(err)
+			}
 		}
 	}
 }

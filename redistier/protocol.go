@@ -25,8 +25,11 @@ package redistier
 // Tags are not known at step 1, so the guard also counts deleted tags, and lists the
 // latest 32,768. A lock holds the count at its start, and a store fails if one of its
 // tags has been listed since. The guard also notes the count in one of 4,096 buckets
-// by the tag's hash, which spares most stores the search, and which is all that
-// nodes of the first release read and write.
+// by the tag's hash, which spares most stores the search. A store can see no other
+// partition, so each deletion of tags reads and writes every guard.
+//
+// A value stays past its expiry for its grace, which covers its stale windows. It is as
+// valid or invalid then as before, and only a look that asks for a stale value is given it.
 //
 // A script touches only the keys that its call declares. A node does not know the tags
 // of a value that it has yet to fetch, so the script names them, and the node asks again.
@@ -131,24 +134,23 @@ func (k *keyspace) appendTags(keys []string, partition int, tags []string) []str
 	return keys
 }
 
-// step is a call of item.lua for one item, which may use the keys of some tags.
-func (k *keyspace) step(name tier.Name, tags []string, args ...any) *call {
-	partition := partitionOf(name)
-	return itemScript.call(k.appendTags([]string{k.guards[partition], k.item(name)}, partition, tags), args...)
-}
-
-// everywhere is a call for each partition.
-func (k *keyspace) everywhere(in func(partition int, guard string) *call) []*call {
-	calls := make([]*call, len(k.guards))
-	for i, guard := range k.guards {
-		calls[i] = in(i, guard)
+func (k *keyspace) guardsOf(partitions []int) []string {
+	guards := make([]string, len(partitions))
+	for i, partition := range partitions {
+		guards[i] = k.guards[partition]
 	}
-	return calls
+	return guards
 }
 
-// clearing is the calls that make every value invalid.
-func (k *keyspace) clearing() []*call {
-	return k.everywhere(func(_ int, guard string) *call { return command("del", guard) })
+// itemCall is a call of item.lua.
+func (s *session) itemCall(keys []string, step string, args ...any) *call {
+	return itemScript.call(keys, append([]any{step, s.types, s.naming}, args...)...)
+}
+
+// step is a call of item.lua for one item, which may use the keys of some tags.
+func (s *session) step(name tier.Name, tags []string, step string, args ...any) *call {
+	k, partition := s.keys, partitionOf(name)
+	return s.itemCall(k.appendTags([]string{k.guards[partition], k.item(name)}, partition, tags), step, args...)
 }
 
 func command(args ...any) *call { return &call{args: args} }

@@ -62,14 +62,14 @@ func (s *session) Read(ctx context.Context, copies []tier.Copy) []tier.Answer {
 // compare returns a letter for each of some copies in one partition, or none after a
 // fault. It is called for one batch at a time, so that Redis serves others in between.
 func (s *session) compare(partition int, some []int, copies []tier.Copy) string {
-	keys, args := []string{s.keys.guards[partition]}, []any{"compare", s.types}
+	keys, args := []string{s.keys.guards[partition]}, []any(nil)
 	var tags []string
 	for _, i := range some {
 		keys, args = append(keys, s.keys.item(copies[i].Name)), append(args, formatVersion(copies[i].Version))
 		tags = append(tags, copies[i].Tags...)
 	}
 	slices.Sort(tags)
-	c := itemScript.call(s.keys.appendTags(keys, partition, tagHashes(slices.Compact(tags))), args...)
+	c := s.itemCall(s.keys.appendTags(keys, partition, tagHashes(slices.Compact(tags))), "compare", args...)
 	_ = s.upkeep.run(c) // a fault leaves no reply
 	verdicts, _ := c.reply.(string)
 	return verdicts[:min(len(verdicts), len(some))]

@@ -22,9 +22,10 @@ const startupWait = 250 * time.Millisecond
 type session struct {
 	*Tier
 	member tier.Member
-	node   string // marks this session's announcements
-	types  string // the member's fingerprint
 	log    *throttle.Log
+	node   string // marks this session's announcements
+	// These are the member's, in hex.
+	types, formerTypes, naming string
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -40,10 +41,11 @@ type session struct {
 	sizes    valueSizes
 	position position
 
-	started  time.Time
-	joined   atomic.Bool // Join has returned, so the cache may hold values
-	hearing  atomic.Bool // the subscription is up
-	caughtUp atomic.Bool // the member has been told of any gap in it
+	started   time.Time
+	oneServer atomic.Bool // one call can reach every partition
+	joined    atomic.Bool // Join has returned, so the cache may hold values
+	hearing   atomic.Bool // the subscription is up
+	caughtUp  atomic.Bool // the member has been told of any gap in it
 }
 
 // Join is for package xfetch, which calls it from New.
@@ -53,7 +55,8 @@ func (t *Tier) Join(member tier.Member) (tier.Session, error) {
 	}
 	s := &session{
 		Tier: t, member: member,
-		node: newNodeID(), started: time.Now(), types: fmt.Sprintf("%016x", member.Fingerprint),
+		node: newNodeID(), started: time.Now(),
+		types: fmt.Sprintf("%016x", member.Fingerprint), formerTypes: fmt.Sprintf("%016x", member.FormerFingerprint), naming: fmt.Sprintf("%016x", member.Naming),
 		log: throttle.New(member.Logger.With(slog.String("namespace", t.opts.Namespace)), time.Now),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(t.opts.PipelineContext(nil)))
@@ -99,8 +102,9 @@ func (s *session) Close() (err error) {
 	s.closing.Do(func() {
 		s.cancel()
 		s.leases.orphanAll()
-		if cause := s.sendPending(); s.health.countPending() > 0 {
-			err = fmt.Errorf("%w, and the cache has closed with %d to send: %w", tier.ErrUnreachable, s.health.countPending(), cause)
+		_ = s.sendPending() // whether or not this fails, a request that was under way may have
+		if lost := s.health.countPending(); lost > 0 {
+			err = fmt.Errorf("%w, and the cache has closed with %d to send: %w", tier.ErrUnreachable, lost, s.health.lastFault())
 		}
 		stopped := make(chan struct{})
 		go func() {

@@ -50,7 +50,7 @@ func (x *exchange) settle(results []tier.Result) {
 		case e.reloads && !x.health.isOpen():
 			// Send the Delete now. If it were only queued, loads would go on bypassing Redis,
 			// and each further Reload would queue another.
-			e.call = x.keys.step(c.Name, nil, "delete")
+			e.call = x.step(c.Name, nil, "delete")
 			endings = append(endings, e)
 		default:
 			x.leaveUndone(e)
@@ -88,7 +88,7 @@ func (x *exchange) deliver(endings []ending) {
 	x.publishNotices(x.load, calls...)
 	if len(reloaded) > 0 {
 		// A Reload does not report the tier's faults.
-		_ = x.orPending(func() error { return x.pipe.runFor(x.load, x.announcement(reloaded...)) }, reloaded...)
+		_ = x.orPending(func() error { return x.announce(x.load, x.pipe, reloaded) }, reloaded...)
 	}
 }
 

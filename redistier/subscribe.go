@@ -3,26 +3,15 @@ package redistier
 import (
 	"context"
 	"errors"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// heartbeat is how often a subscription is checked.
-	heartbeat = time.Second
-	// maxSilentBeats is how long it may answer no ping.
-	maxSilentBeats = 4
-)
-
 var (
-	errSilent       = errors.New("the subscription answers no ping")
-	errBehind       = errors.New("invalidations are published that the subscription does not deliver; it may be on a replica or a former master")
-	errMasterMoved  = errors.New("another server has become the channel's master")
-	errLostData     = errors.New("the server has lost data")
-	errUnsubscribed = errors.New("the server ended the subscription")
+	errBehind      = errors.New("invalidations are published that the subscription does not deliver; it may be on a replica or a former master")
+	errMasterMoved = errors.New("another server has become the channel's master")
+	errLostData    = errors.New("the server has lost data")
 )
 
 // cluster is a client that may send commands to several servers, replicas among them.
@@ -84,93 +73,61 @@ func (s *session) channelMaster(ctx context.Context) (redis.UniversalClient, err
 	return s.client, nil
 }
 
-// listen reads one connection until it fails. PubSub.Channel would not do: it
-// hides the failure, and drops messages when its reader is slow.
+// listen applies the namespace's messages until the subscription fails.
 func (s *session) listen(confirmed func() error) error {
-	ctx, end := context.WithCancelCause(s.ctx)
-	defer end(nil)
-	master, err := s.channelMaster(ctx)
+	master, err := s.channelMaster(s.ctx)
 	if err != nil {
 		return err
 	}
-	sub := master.Subscribe(ctx)
-	context.AfterFunc(ctx, func() { _ = sub.Close() })
-	var silentBeats atomic.Int32
-	s.workers.Go(func() { end(s.watchSilence(ctx, sub, &silentBeats)) })
-
-	err = sub.Subscribe(ctx, s.keys.channel)
-	for err == nil {
-		var received any
-		if received, err = sub.Receive(ctx); err != nil {
-			break
-		}
-		silentBeats.Store(0)
-		switch m := received.(type) {
-		case *redis.Message:
-			s.position.advance(s.hear(m.Payload))
-		case *redis.Subscription:
-			if strings.HasSuffix(m.Kind, "unsubscribe") { // as when a sharded channel's slot moves
-				return errUnsubscribed
-			}
-			if err = confirmed(); err == nil {
-				s.workers.Go(func() { end(s.watchJournal(ctx, master)) })
-			}
-		}
+	l := listenOn(s.ctx, master, s.keys.channel)
+	defer l.leave()
+	select {
+	case <-l.confirmed:
+	case <-l.ctx.Done():
+		return context.Cause(l.ctx)
 	}
-	end(err)
-	return context.Cause(ctx)
-}
-
-// everyBeat calls check once a heartbeat, until it fails or ctx ends.
-func everyBeat(ctx context.Context, check func() error) error {
-	for {
-		select {
-		case <-time.After(heartbeat):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if err := check(); err != nil {
-			return err
-		}
+	if err := confirmed(); err != nil {
+		return err
 	}
-}
-
-// watchSilence returns when the subscription's connection is dead.
-func (s *session) watchSilence(ctx context.Context, sub *redis.PubSub, silentBeats *atomic.Int32) error {
-	return everyBeat(ctx, func() error {
-		switch silent := silentBeats.Add(1); {
-		case silent > maxSilentBeats:
-			return errSilent
-		case silent > 1:
-			return sub.Ping(ctx)
-		}
-		return nil
-	})
+	s.workers.Go(func() { l.end(s.watchJournal(l, master)) })
+	l.each(func(message string) { s.position.advance(s.hear(message)) })
+	return context.Cause(l.ctx)
 }
 
 // watchJournal returns when the subscription is alive, but not on the server to which
 // the client sends its commands, or when that server has lost data.
-func (s *session) watchJournal(ctx context.Context, subscribedOn redis.UniversalClient) error {
+func (s *session) watchJournal(l *listener, subscribedOn redis.UniversalClient) error {
 	var lastHead, lastHeard int64
-	return everyBeat(ctx, func() error {
-		if master, err := s.channelMaster(ctx); err == nil && master != subscribedOn {
+	for {
+		turn, nextBeat := l.turn, (<-chan time.Time)(nil)
+		if lastHeard < lastHead { // those messages have a heartbeat in which to arrive
+			turn, nextBeat = nil, time.After(heartbeat)
+		}
+		select {
+		case <-turn:
+		case <-nextBeat:
+		case <-l.ctx.Done():
+			return nil
+		}
+		if master, err := s.channelMaster(l.ctx); err == nil && master != subscribedOn {
 			return errMasterMoved
 		}
 		if s.health.isOpen() {
-			return nil
+			continue
 		}
-		state, err := s.journalState("state")
+		state, err := s.askJournal("state")
 		if err != nil {
-			return nil //nolint:nilerr // the subscription may be well, and the breaker has been told
+			continue // the subscription may be well, and the breaker has been told
 		}
+		idle := l.backlogBytes.Load() == 0
 		heard, sameGeneration := s.position.observe(state)
 		switch {
 		case !sameGeneration || state.undone:
 			return errLostData
-		case heard < lastHead && heard == lastHeard:
+		case idle && heard < lastHead && heard == lastHeard:
+			l.feed.end(errBehind) // the connection is of no use to the other caches either
 			return errBehind
 		}
 		lastHead, lastHeard = state.head, heard
-		return nil
-	})
+	}
 }

@@ -62,18 +62,6 @@ func TestOnlyItsOwnTagSupersedesALoad(t *testing.T) {
 	}
 }
 
-// A node of the first release counts a deleted tag in its bucket, and lists it nowhere.
-func TestATagThatIsNotListedSupersedesItsBucket(t *testing.T) {
-	f := newFleet(t)
-	a := f.node()
-	load := a.begin("k").awaitLoading()
-	item := a.keyName("k")
-	require.NoError(t, f.admin.HSet(t.Context(), item[:len(item)-64]+"guard", "drops", 1, "e3b", 1).Err())
-	require.NoError(t, a.DeleteTag(t.Context(), "later"))
-	load.end(old, nil).get()
-	require.Equal(t, "v1", a.get("k"))
-}
-
 func (f *fleet) commands() int {
 	_, rest, _ := strings.Cut(f.admin.Info(f.Context(), "stats").Val(), "total_commands_processed:")
 	var n int
@@ -82,13 +70,27 @@ func (f *fleet) commands() int {
 	return n
 }
 
+func TestALoneDeletionOfATagReadsAndWritesEachGuardAndLittleElse(t *testing.T) {
+	redistest.NeedReal(t, "INFO")
+	f := newFleet(t)
+	n := f.node()
+	n.getAll(numbered("in every partition", 200))
+	least := 1000 // a heartbeat may come in between
+	for range 5 {
+		before := f.commands()
+		require.NoError(t, n.DeleteTag(t.Context(), "t"))
+		least = min(least, f.commands()-before-1) // less the INFO
+	}
+	require.LessOrEqual(t, least, 2*32+9)
+}
+
 func TestTagsShareABatchAndHoldUpNoOtherLookup(t *testing.T) {
 	redistest.NeedReal(t, "INFO")
 	f := newFleet(t)
 	b, client := f.node(), f.client()
 	b.getAll(numbered("in every partition", 200))
 	b.fetch("tagged", result{Value: "b's", Tags: []string{"u"}})
-	g := addGate(t, client, false, " droptags]")
+	g := addGate(t, client, false, " droptags ")
 	a := f.nodeOn(client)
 	tags := numbered("t", 50)
 	for _, tag := range tags {
@@ -115,7 +117,7 @@ func TestTagsShareABatchAndHoldUpNoOtherLookup(t *testing.T) {
 func TestANoticeBringsNoValueWhoseTagIsBeingDeleted(t *testing.T) {
 	f := newFleet(t)
 	client := f.client()
-	g := addGate(t, client, false, " droptags]")
+	g := addGate(t, client, false, " droptags ")
 	a := f.nodeOn(client)
 	holder := f.node().begin("k").awaitLoading()
 	deleted := make(chan error)

@@ -1,11 +1,14 @@
 package redistier_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,6 +94,75 @@ func TestSentinelFailover(t *testing.T) {
 		return a.get(fmt.Sprint(i)) == b.get(fmt.Sprint(i))
 	})
 	require.Equal(t, kept, f.node().get("kept"))
+}
+
+// The former master keeps its connections, and refuses their writes. Redis 6.2 does so with
+// an error of the script's, by which older releases of go-redis did not know to connect again.
+func TestFailoverBehindOneAddress(t *testing.T) {
+	f := newFleet(t, "repl-diskless-sync-delay 0")
+	ctx, successor := t.Context(), redistest.Start(t, "repl-diskless-sync-delay 0")
+	follow := func(replica, master *redistest.Server) {
+		host, port, _ := strings.Cut(master.Addr, ":")
+		require.NoError(t, replica.Client(t).Do(ctx, "replicaof", host, port).Err())
+	}
+	a, aLink := f.linkedNode(impatient)
+	b, bLink := f.linkedNode(impatient)
+	kept := a.get("kept")
+	follow(successor, f.server)
+	replica := successor.Client(t)
+	eventually(t, "the replica has the value", func() bool { return replica.Exists(ctx, a.keyName("kept")).Val() == 1 })
+	var busy sync.WaitGroup // so that the pools hold several connections
+	for _, key := range numbered("before", 40) {
+		busy.Go(func() { _, _ = a.Get(ctx, key) })
+	}
+	busy.Wait()
+
+	require.NoError(t, replica.Do(ctx, "replicaof", "no", "one").Err())
+	follow(f.server, successor)
+	aLink.Redirect(successor)
+	bLink.Redirect(successor)
+	began, i := time.Now(), 0
+	eventually(t, "the nodes share again", func() bool {
+		i++
+		return a.get(fmt.Sprint(i)) == b.get(fmt.Sprint(i))
+	})
+	t.Log("healthy after", time.Since(began))
+	a.awaitOnline()
+	b.awaitOnline()
+	require.Equal(t, kept, b.get("kept"))
+	if err := a.Delete(ctx, "kept"); err != nil { // it may have met one last old connection
+		require.ErrorIs(t, err, xfetch.ErrRemote)
+	}
+	b.awaitLosing("kept")
+}
+
+// misrouter sends the probe's marks to another server, as a proxy over several would.
+type misrouter struct {
+	gate
+	elsewhere *redis.Client
+	spans     atomic.Bool // another call has had keys of several partitions
+}
+
+func (m *misrouter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if strings.Count(fmt.Sprint(cmds[0].Args()...), ":probe") < 2 {
+			m.spans.Store(m.spans.Load() || slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {
+				return strings.Count(fmt.Sprintln(cmd.Args()...), "}:guard ") > 1
+			}))
+			return next(ctx, cmds)
+		}
+		return m.elsewhere.Process(ctx, cmds[0])
+	}
+}
+
+func TestOneCallSpansPartitionsOnlyOnOneServer(t *testing.T) {
+	f := newFleet(t)
+	for _, behind := range []*redistest.Server{f.server, redistest.Start(t)} {
+		client, proxy := f.client(), &misrouter{elsewhere: behind.Client(t)}
+		client.AddHook(proxy)
+		reachesAll(f, []*node{f.nodeOn(client), f.node()})
+		require.Equal(t, behind == f.server, proxy.spans.Load())
+	}
 }
 
 func clusterFleet(t *testing.T, cluster *redistest.Cluster, edits ...func(*redis.ClusterOptions)) *fleet {

@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/tier"
 )
 
 // anyTag is the tag of a not-found that has no value to take its tags from. Whichever tag is
 // deleted may be one that the key's value would have, so each deletion deletes this one too.
 // Snapshots and the shared tier store it.
-const anyTag = "xfetch:not-found"
+const anyTag = tier.AnyTag
 
 var unknownTags = []string{anyTag}
 

@@ -21,11 +21,17 @@ func (n *Node[K, V]) share(key K, out *core.Outcome[V]) (tier.Result, error) {
 		n.unusable(err)
 		return tier.Result{Kind: tier.Unshared}, err
 	}
-	return tier.Result{Kind: tier.Share, Data: data, Tags: out.Tags, Expires: realNow.Add(left)}, nil
+	return tier.Result{Kind: tier.Share, Data: data, Tags: out.Tags, Expires: realNow.Add(left), Grace: n.Core.StaleFor(out)}, nil
 }
 
 // adopt makes an outcome of another node's value, unless it is unreadable or has expired.
 func (n *Node[K, V]) adopt(key K, name tier.Name, found tier.Answer) (out core.Outcome[V], ok bool) {
+	out, ok = n.decode(key, name, found)
+	return out, ok && out.Expiry > n.Watch.Now()
+}
+
+// decode is adopt for a value that may have expired.
+func (n *Node[K, V]) decode(key K, name tier.Name, found tier.Answer) (out core.Outcome[V], ok bool) {
 	var rec entry.Record[V]
 	ownExpiry, err := n.Format.Decode(key, found.Data, &rec)
 	if err != nil {
@@ -42,9 +48,6 @@ func (n *Node[K, V]) adopt(key K, name tier.Name, found tier.Answer) (out core.O
 	}
 	if !ownExpiry { // the other node may have been deployed with a longer TTL
 		out.Expiry = min(out.Expiry, now.Add(-out.Age).Add(n.Core.TTL(rec.NotFound)))
-	}
-	if out.Expiry <= now && !found.BornExpired {
-		return out, false
 	}
 	n.Weigh(key, &out)
 	label(&out, name, found.Version)

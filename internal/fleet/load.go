@@ -53,7 +53,7 @@ func (n *Node[K, V]) want(f *core.Flight[K, V]) (_ tier.Want, ok bool) {
 		n.unusable(err)
 		return tier.Want{}, false
 	}
-	want := tier.Want{Name: name, Reload: f.Cause == core.Reload}
+	want := tier.Want{Name: name, Reload: f.Cause == core.Reload, Stale: n.Core.LacksStale(f, n.Watch.Now())}
 	if f.Old != nil {
 		want.Have = f.Old.Extra().Version
 	}
@@ -90,14 +90,16 @@ func (l *Load[K, V]) take(a tier.Answer) bool {
 	n, f, name := l.node, l.flights[a.Index], l.wants[a.Index].Name
 	switch a.Verdict {
 	case tier.Found:
-		out, ok := n.adopt(f.Key, name, a)
-		if !ok {
-			l.exchange.Settle([]tier.Result{{Index: a.Index, Kind: tier.Retry}})
-			return false
+		out, ok := n.decode(f.Key, name, a)
+		switch now := n.Watch.Now(); {
+		case ok && (out.Expiry > now || a.BornExpired):
+			f.Outcome = out
+			n.Counts.Hits.Add(1)
+			return true
+		case ok && l.wants[a.Index].Stale && n.Core.KeepStale(f, &out, now):
+			return true
 		}
-		f.Outcome = out
-		n.Counts.Hits.Add(1)
-		return true
+		l.exchange.Settle([]tier.Result{{Index: a.Index, Kind: tier.Retry}})
 	case tier.BackOff:
 		retryAt := n.Watch.Now().Add(max(time.Until(a.Until), 1))
 		f.Outcome = core.Outcome[V]{Err: core.ErrFleetBackoff, Remote: true, RetryAt: retryAt}

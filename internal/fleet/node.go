@@ -49,7 +49,8 @@ func Join[K comparable, V any](t tier.Tier, c Cache[K, V]) (_ *Node[K, V], err e
 	defer close(n.joined)
 	n.watched.keys = map[tier.Name]watchedKey[K]{}
 	n.session, err = t.Join(tier.Member{
-		Fingerprint: c.Format.Fingerprint(), Logger: c.Logger, Counts: &n.Counts,
+		Fingerprint: c.Format.Fingerprint(), FormerFingerprint: c.Format.FormerFingerprint(), Naming: c.Format.Naming(),
+		Logger: c.Logger, Counts: &n.Counts,
 		Invalidate: n.apply, Recheck: n.recheck, Unusable: n.unusable,
 		Backoff: func(failures int) time.Duration { return core.Backoff(failures, rand.Float64()) },
 	})
@@ -69,6 +70,7 @@ func (n *Node[K, V]) apply(inv tier.Invalidation) {
 		for _, tag := range inv.Tags {
 			n.Core.DeleteTag(tag)
 		}
+		n.Core.DeleteTag(tier.AnyTag)
 	case tier.AllKeys:
 		n.Core.Clear()
 	}

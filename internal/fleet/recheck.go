@@ -24,9 +24,8 @@ const (
 // rechecks runs one recheck at a time, on a goroutine that lasts only as long.
 //
 // After a gap, the tier has already applied the invalidations that it kept. A recheck
-// is for those that it did not: from nodes of the first release, from a node that died
-// half way through one, or too long ago. It compares each copy with the tier's value,
-// while reads go on being served.
+// is for those that it did not: from a node that died half way through one, or too long
+// ago. It compares each copy with the tier's value, while reads go on being served.
 type rechecks struct {
 	mu              sync.Mutex
 	running, wanted bool
@@ -133,7 +132,7 @@ func (n *Node[K, V]) recheckSome(entries []*entry.Entry[K, V], lost *[]lostCopy[
 // judgeAbsent decides about a copy that the tier does not have.
 func (n *Node[K, V]) judgeAbsent(e *entry.Entry[K, V], lost *[]lostCopy[K]) {
 	gap, c := n.rechecks.gapFor(e.Born), core.CopyOf(e)
-	// The tier holds only live values that were shared. Of any other, its absence says nothing.
+	// The tier is sure to hold only live values that were shared. Of any other, its absence says nothing.
 	expected := c.Version != 0 && e.Live(n.Watch.Now().Add(expirySlack))
 	switch {
 	case gap.DataLost:

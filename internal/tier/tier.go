@@ -20,8 +20,8 @@ var ErrUnreachable = errors.New("xfetch: the invalidation took effect on this no
 // Name is all that a tier sees of a key.
 type Name [sha256.Size]byte
 
-// NameOf hashes a key's encoding. The types play no part, so that an
-// invalidation reaches nodes that run another version of them.
+// NameOf hashes a key's encoding. The value's type plays no part, so that an
+// invalidation reaches nodes that run another version of it.
 func NameOf[K comparable](keys *codec.Format[K], key K) (Name, error) {
 	data, err := keys.AppendUnverified(make([]byte, 0, 64), &key)
 	return sha256.Sum256(data), err
@@ -37,13 +37,15 @@ type Tier interface {
 
 // Member is what a tier needs of one cache.
 type Member struct {
-	Fingerprint uint64 // values are exchanged only between members with the same one
-	Logger      *slog.Logger
-	Counts      *Counts
-	Backoff     func(failures int) time.Duration // the pause after so many failed loads in a row
-	Invalidate  func(Invalidation)               // applies another node's invalidation to memory
-	Recheck     func(Gap)                        // follows a time in which the node could not hear; it must not block
-	Unusable    func(error)                      // counts and logs an entry that cannot be shared
+	Fingerprint       uint64 // values are exchanged only between members with the same one
+	FormerFingerprint uint64 // under which an earlier release may have stored values of the same types
+	Naming            uint64 // members with the same one give a key the same name
+	Logger            *slog.Logger
+	Counts            *Counts
+	Backoff           func(failures int) time.Duration // the pause after so many failed loads in a row
+	Invalidate        func(Invalidation)               // applies another node's invalidation to memory
+	Recheck           func(Gap)                        // follows a time in which the node could not hear; it must not block
+	Unusable          func(error)                      // counts and logs an entry that cannot be shared
 }
 
 // Invalidation is one Delete, DeleteTag or Clear.
@@ -52,6 +54,9 @@ type Invalidation struct {
 	Name  Name     // with OneKey
 	Tags  []string // with SomeTags; the tier may keep them
 }
+
+// AnyTag is deleted with every other tag, so a tier sends no message for it. It is a stored format.
+const AnyTag = "xfetch:not-found"
 
 // Scope is what an invalidation removes.
 type Scope uint8
@@ -116,6 +121,7 @@ type Want struct {
 	Name      Name
 	Have      Version   // the cache's copy, which is of no use to it
 	BornAfter time.Time // if not zero, nor is any value loaded before this
+	Stale     bool      // an expired value is of use, if its Grace has not ended
 	Reload    bool      // load whatever the tier has, and replace it on every node
 }
 
@@ -177,9 +183,10 @@ func (k Kind) Replaces() bool { return k == Share || k == Unshared }
 type Result struct {
 	Index   int
 	Kind    Kind
-	Data    []byte    // Share
-	Tags    []string  // Share
-	Expires time.Time // Share, on this process's real clock
+	Data    []byte        // Share
+	Tags    []string      // Share
+	Expires time.Time     // Share, on this process's real clock
+	Grace   time.Duration // Share: how long the tier keeps it after that
 
 	Stored     bool // the tier took it
 	Superseded bool // an invalidation or a later load overtook it, so it must not be kept

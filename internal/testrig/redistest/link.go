@@ -20,6 +20,7 @@ type Link struct {
 
 	mu        sync.Mutex
 	changed   sync.Cond
+	addr      string // where new connections go
 	conns     map[*linkConn]struct{}
 	frozen    bool
 	deaf      bool
@@ -30,7 +31,7 @@ type Link struct {
 
 // Link returns a new client on a link of its own.
 func (s *Server) Link(t testing.TB) *Link {
-	l := &Link{conns: map[*linkConn]struct{}{}}
+	l := &Link{addr: s.Addr, conns: map[*linkConn]struct{}{}}
 	l.changed.L = &l.mu
 	l.Client = closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, Dialer: l.dial}))
 	t.Cleanup(l.Cut)
@@ -63,6 +64,9 @@ func (l *Link) Cut() {
 // Mend undoes Freeze, Deafen and Cut.
 func (l *Link) Mend() { l.change(func() { l.frozen, l.deaf, l.cut = false, false, false }) }
 
+// Redirect leads new connections to another server, as a name does after a failover.
+func (l *Link) Redirect(to *Server) { l.change(func() { l.addr = to.Addr }) }
+
 // LoseReply closes the connection in place of the reply to the next request that holds text.
 func (l *Link) LoseReply(text string) { l.change(func() { l.loseReply = []byte(text) }) }
 
@@ -90,6 +94,7 @@ func (c *linkConn) close() {
 }
 
 func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	l.change(func() { addr = l.addr })
 	server, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err
