@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/xfetch/xfetch/bench/internal/postgres"
+	"github.com/xfetch/xfetch/internal/testrig/postgres"
 	"github.com/xfetch/xfetch/internal/testrig/redistest"
 )
 

@@ -23,7 +23,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/xfetch/xfetch/bench/internal/postgres"
+	"github.com/xfetch/xfetch/internal/testrig/postgres"
 	"github.com/xfetch/xfetch/internal/testrig/redistest"
 )
 

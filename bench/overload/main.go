@@ -10,14 +10,11 @@
 package main
 
 import (
-	"bufio"
-	"compress/gzip"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
-	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -26,7 +23,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/xfetch/xfetch/bench/internal/postgres"
+	"github.com/xfetch/xfetch/bench/internal/trace"
+	"github.com/xfetch/xfetch/internal/testrig/postgres"
 )
 
 var (
@@ -35,7 +33,7 @@ var (
 	patience  = flag.Duration("deadline", 800*time.Millisecond, "how long a caller waits")
 	excess    = flag.Float64("times", 4.5, "reads during the burst, as a multiple of the origin's capacity")
 	burst     = flag.Duration("burst", 30*time.Second, "how long the burst lasts")
-	trace     = flag.String("keys", "", "a gzipped file with a key on each line, to read in order; otherwise every key is new")
+	keyFile   = flag.String("keys", "", "a gzipped file with a key on each line, to read in order; otherwise every key is new")
 )
 
 const (
@@ -53,7 +51,7 @@ func main() {
 }
 
 func run() (err error) {
-	keys, err := readKeys(*trace)
+	keys, err := trace.Keys(*keyFile)
 	if err != nil {
 		return err
 	}
@@ -72,26 +70,6 @@ func run() (err error) {
 		}
 	}
 	return nil
-}
-
-func readKeys(path string) (keys []string, err error) {
-	if path == "" {
-		return nil, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := gzip.NewReader(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	lines := bufio.NewScanner(text)
-	for lines.Scan() {
-		keys = append(keys, lines.Text())
-	}
-	return keys, lines.Err()
 }
 
 // origin is a pool, and the calls that hold or wait for its connections.

@@ -1,10 +1,10 @@
 //go:build linux
 
-// Package postgres starts a PostgreSQL server for a benchmark.
+// Package postgres starts a PostgreSQL server for a test or a benchmark. It uses no driver,
+// which would be a requirement of every user of the main module.
 package postgres
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,18 +14,19 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/xfetch/xfetch/internal/testrig/redistest"
 )
 
 const nobody = 65534
 
+// ErrNotInstalled is the error of Start on a machine without PostgreSQL.
+var ErrNotInstalled = errors.New("PostgreSQL's initdb was not found")
+
 // Server is a PostgreSQL on loopback, with its data in a temporary folder.
 type Server struct {
-	URL    string
-	dir    string
-	server *exec.Cmd
+	URL      string
+	bin, dir string
+	server   *exec.Cmd
 }
 
 // Start returns once the server has run the statements.
@@ -35,10 +36,14 @@ func Start(statements ...string) (_ *Server, err error) {
 		found = append(found, onPath)
 	}
 	if len(found) == 0 {
-		return nil, errors.New("PostgreSQL's initdb was not found")
+		return nil, ErrNotInstalled
 	}
-	p := &Server{}
-	if p.dir, err = os.MkdirTemp("", "bench-postgres"); err != nil {
+	initdb, err := filepath.EvalSymlinks(found[len(found)-1]) // the other programs are beside the real one
+	if err != nil {
+		return nil, err
+	}
+	p := &Server{bin: filepath.Dir(initdb)}
+	if p.dir, err = os.MkdirTemp("", "xfetch-postgres"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -54,7 +59,7 @@ func Start(statements ...string) (_ *Server, err error) {
 		}
 	}
 	program := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(filepath.Dir(found[len(found)-1]), name), append(args, "-D", p.dir)...)
+		cmd := exec.Command(filepath.Join(p.bin, name), append(args, "-D", p.dir)...)
 		cmd.SysProcAttr, cmd.Dir = attr, p.dir
 		return cmd
 	}
@@ -75,20 +80,16 @@ func Start(statements ...string) (_ *Server, err error) {
 }
 
 func (p *Server) run(statements []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	conn, err := pgx.Connect(ctx, p.URL)
-	for ; err != nil && ctx.Err() == nil; conn, err = pgx.Connect(ctx, p.URL) {
+	deadline := time.Now().Add(time.Minute)
+	for exec.Command(filepath.Join(p.bin, "pg_isready"), "-d", p.URL).Run() != nil && time.Now().Before(deadline) {
 		time.Sleep(20 * time.Millisecond)
 	}
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
+	args := []string{"--no-psqlrc", "-v", "ON_ERROR_STOP=1", "-d", p.URL, "-c", "select"}
 	for _, statement := range statements {
-		if _, err := conn.Exec(ctx, statement); err != nil {
-			return err
-		}
+		args = append(args, "-c", statement)
+	}
+	if out, err := exec.Command(filepath.Join(p.bin, "psql"), args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("psql: %w\n%s", err, out)
 	}
 	return nil
 }
