@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/xfetch/xfetch/internal/testrig/redistest"
 )
@@ -65,7 +67,7 @@ func TestWhatIsNoQueryPassesUntouched(t *testing.T) {
 func TestGraphQLResponseWithErrorsIsForItsOwnClient(t *testing.T) {
 	const clients = 5
 	long := `,"extensions":"` + strings.Repeat("x", 100<<10) + `"`
-	for _, padding := range []string{"", long[:0]} {
+	for _, padding := range []string{"", long} {
 		everywhere(t, graphQL, func(t *testing.T, start func(http.HandlerFunc) *rig) {
 			held, failing := newGate(), resolver(padding+`,"errors":[{"message":"try again"}]`)
 			g := start(func(w http.ResponseWriter, r *http.Request) { held.wait(r); failing(w, r) })
@@ -156,4 +158,24 @@ func TestFiveHundredEqualQueriesOverFourNodesMakeOneCall(t *testing.T) {
 		calls += g.calls.Load()
 	}
 	assert.EqualValues(t, 1, calls)
+}
+
+func TestPersistedQueryIsKnownOnOtherNodesAndAfterARestart(t *testing.T) {
+	server := redistest.Start(t)
+	first, second := newNode(t, server.Client(t), graphQL, resolver("")), newNode(t, server.Client(t), graphQL, resolver(""))
+	for document, cached := range map[string]bool{"{a}": true, "mutation{b}": false} {
+		hashed, whole := persistedQuery(document, "{}")
+		first.ask(whole)
+		second.until("the other node knows the hash", func() bool { return cached == (second.ask(hashed).body == second.ask(hashed).body) })
+	}
+
+	before, after := newRig(t, aroundRouter, graphQL, resolver(""), nil), newRig(t, aroundRouter, graphQL, resolver(""), nil)
+	hashed, whole := persistedQuery("{a}", "{}")
+	before.ask(whole)
+	var saved bytes.Buffer
+	require.NoError(t, before.Save(&saved))
+	require.NoError(t, after.Restore(&saved))
+	assert.Contains(t, after.ask(hashed).cacheStatus(), "stored")
+	require.NoError(t, after.PurgeAll(t.Context()))
+	assert.Contains(t, after.ask(hashed).cacheStatus(), "stored")
 }

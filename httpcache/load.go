@@ -26,6 +26,7 @@ type load struct {
 	key     key
 	cause   core.Cause
 	traits  traits
+	rule    *rule
 	policy  rfc.Policy
 	target  target
 	origin  origin
@@ -55,6 +56,7 @@ type load struct {
 	hasFallback bool // stale-if-error may cover a failure
 	narrow      bool // the request is a HEAD, a range or a condition, sent as it came
 	askAgain    bool // a 304 did not describe old
+	authorized  bool // the base transport added credentials to the request
 	streaming   bool
 	concluded   bool
 }
@@ -63,7 +65,7 @@ type load struct {
 // caller has copied. A refresh runs after the request has ended.
 func (q *lookup) newLoad(cause core.Cause, keyText string) *load {
 	c, r := q.cache, q.request
-	l := &load{cache: c, key: q.key, cause: cause, traits: q.traits, faithful: true, streamAfter: streamAfter}
+	l := &load{cache: c, key: q.key, cause: cause, traits: q.traits, rule: q.rule, faithful: true, streamAfter: streamAfter}
 	l.key.text, l.policy, l.target, l.laterFields = keyText, q.policy(), newTarget(r, q.url), q.route.LaterFields
 	l.ready, l.fill.budget = make(chan struct{}), &c.memory
 	l.users.Store(1)
@@ -184,6 +186,7 @@ func (l *load) begin(resp *http.Response) (wantsBody bool) {
 	if !dated {
 		resp.Header["Date"] = []string{received.UTC().Format(http.TimeFormat)}
 	}
+	l.authorized = l.traits.who == rfc.Anonymous && resp.Request != nil && c.hasCredentials(resp.Request, l.rule)
 	out.origin, out.status, out.took = resp, resp.StatusCode, received.Sub(l.began)
 	if rfc.IsFailure(resp.StatusCode) {
 		if l.sharesFailure() {
@@ -196,12 +199,12 @@ func (l *load) begin(resp *http.Response) (wantsBody bool) {
 		return l.conclude(l.learn(resp))
 	}
 
-	s := &response{status: resp.StatusCode, credentialed: l.traits.credentials, age: age, loaded: received, loadTime: out.took}
+	s := &response{status: resp.StatusCode, credentialed: l.traits.credentials || l.authorized, age: age, loaded: received, loadTime: out.took}
 	s.oneUser, s.ruled = l.traits.who == rfc.OneUser, l.traits.ruled
 	h := resp.Header
 	var aside http.Header
 	if validated {
-		if (l.traits.who == rfc.Credentialed || rfc.SetsCookie(h)) && !l.judge(old.status, h).Public {
+		if (l.audience() == rfc.Credentialed || rfc.SetsCookie(h)) && !l.judge(old.status, h).Public {
 			h, aside = rfc.SetAside(h) // old's marks do not speak for this user's fields
 		}
 		update := h
@@ -269,7 +272,15 @@ func widen(r *http.Request) *http.Request {
 }
 
 func (l *load) judge(status int, h http.Header) rfc.Verdict {
-	return l.policy.Judge(status, h, l.traits.who, l.traits.keyedByCookie)
+	return l.policy.Judge(status, h, l.audience(), l.traits.keyedByCookie)
+}
+
+// audience returns whom the origin made its response for.
+func (l *load) audience() rfc.Audience {
+	if l.authorized {
+		return rfc.Credentialed
+	}
+	return l.traits.who
 }
 
 // selectors returns what selects a response with header h, beyond what the key covers.

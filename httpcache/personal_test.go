@@ -225,3 +225,23 @@ func TestOneUserCannotEvictTheOthers(t *testing.T) {
 		})
 	}
 }
+
+func TestCredentialsThatTheBaseTransportAddsCount(t *testing.T) {
+	for _, c := range []struct {
+		rules      []Rule
+		directives string
+		want       string
+	}{{nil, minute, "bob"}, {nil, "public, max-age=60", "alice"}, {[]Rule{{KeyHeaders: []string{"Authorization"}}}, minute, "alice"}} {
+		url, network := serve(t, echoing("Authorization", cc, c.directives)), newClient(t).Transport
+		users := []string{"alice", "bob"}
+		transport, err := NewTransport(roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			r = r.Clone(r.Context())
+			r.Header["authorization"], users = users[:1], users[1:]
+			return network.RoundTrip(r)
+		}), Options{Rules: c.rules})
+		require.NoError(t, err)
+		g := &rig{t: t, url: url, client: &http.Client{Transport: transport}}
+		assert.Equal(t, []string{"alice", c.want}, []string{g.get("/").body, g.get("/").body})
+		require.NoError(t, transport.Close())
+	}
+}

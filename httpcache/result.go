@@ -187,16 +187,16 @@ func (l *load) store(s *response) result {
 	index := l.indexResult(o.index, o.tags, s.loadTime, s.reuse.Lifetime+max(stored.StaleWhileRevalidate, stored.StaleIfError))
 	l.chargeUser(l.key.text, index.Value)
 	l.chargeUser(o.variant, s)
-	index.Err = l.storeVariant(stored)
+	index.Err = c.put(l.job.Context(), o.variant, stored)
 	return index
 }
 
-// storeVariant stores a response under the key that its new index leads to. It does so
-// as a load, because a Set would tell the whole fleet of a change.
-func (l *load) storeVariant(stored result) error {
-	e, ctx := l.cache.loads, l.job.Context()
+// put stores a value under a key that has none. It does so as a load, because a Set
+// would tell the whole fleet of a change.
+func (c *Cache) put(ctx context.Context, key string, stored result) error {
+	e := c.loads
 	var a read
-	if e.Read(&a, l.place.variant); a.Leader {
+	if e.Read(&a, key); a.Leader {
 		e.Start(ctx, sched.Target{Exempt: true}, func(core.Cause) loader { return new(readyMade(stored)) }, a.Flight)
 		if e.Wait(ctx, &a, nil); a.Flight != nil {
 			return a.Flight.Ending().Err

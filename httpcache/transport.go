@@ -21,8 +21,8 @@ type Transport struct {
 }
 
 // NewTransport returns a cache in front of base, or of [http.DefaultTransport]
-// if base is nil. Credentials must be on a request before it gets here: the
-// cache cannot see those that base adds.
+// if base is nil. Put credentials on a request before it gets here. The cache
+// learns of those that base adds only from the response, and then stores it only if it is public.
 func NewTransport(base http.RoundTripper, options Options) (*Transport, error) {
 	if base == nil {
 		base = http.DefaultTransport
@@ -32,6 +32,15 @@ func NewTransport(base http.RoundTripper, options Options) (*Transport, error) {
 		return nil, err
 	}
 	return &Transport{Cache: cache, base: baseTransport{base}}, nil
+}
+
+// hasCredentials is for the request that a base transport says it sent.
+func (c *Cache) hasCredentials(r *http.Request, ru *rule) bool {
+	var t traits
+	if r.URL != nil && !c.inspect(&t, r, ru) {
+		c.inspect(&t, &http.Request{URL: r.URL, Header: rfc.Canonical(r.Header)}, ru)
+	}
+	return t.credentials
 }
 
 // RoundTrip answers r from the cache or the origin.

@@ -24,53 +24,64 @@ const (
 type Documents struct {
 	mu sync.Mutex
 	// When recent is full it becomes older. Whatever is used in between moves back.
-	recent, older map[persisted]bool
+	recent, older map[Persisted]bool
 }
 
-// persisted is a hash of a document's hash and an operation's name.
-type persisted [sha256.Size]byte
+// Persisted names a persisted operation: it is a hash of its document's hash and its name.
+type Persisted [sha256.Size]byte
+
+// Registry holds what is known of persisted operations beyond this process. A client sends
+// the text only until the server has it, so that one node sees it, once.
+type Registry interface {
+	Find(name Persisted) (query, known bool)
+	Keep(name Persisted, query bool)
+}
 
 // IsQuery reports whether r certainly runs a query.
 //
 // A hash alone may stand for a mutation. It is a query if its text has been seen to be
 // one, or else if it came by GET, by which a server must not run a mutation.
-func (d *Documents) IsQuery(r Request) bool {
+func (d *Documents) IsQuery(r Request, registry Registry) bool {
 	switch {
 	case r.id != "":
 		return r.safe && r.document == "" && r.hash == ""
 	case r.hash == "":
 		return isQuery(r.document, r.operation)
 	}
-	name := persisted(sha256.Sum256([]byte(r.hash + " " + r.operation)))
-	if r.document == "" {
-		query, known := d.recall(name)
-		return query || !known && r.safe
+	name := Persisted(sha256.Sum256([]byte(r.hash + " " + r.operation)))
+	query, known := d.recall(name)
+	switch {
+	case r.document != "":
+		if sum := sha256.Sum256([]byte(r.document)); hex.EncodeToString(sum[:]) != r.hash {
+			return false
+		}
+		query = isQuery(r.document, r.operation)
+	case !known && r.safe:
+		return true
+	case !known:
+		if query, known = registry.Find(name); !known {
+			return false
+		}
 	}
-	if sum := sha256.Sum256([]byte(r.document)); hex.EncodeToString(sum[:]) != r.hash {
-		return false
-	}
-	query := isQuery(r.document, r.operation)
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.remember(name, query)
+	registry.Keep(name, query)
 	return query
 }
 
-func (d *Documents) recall(name persisted) (query, known bool) {
+func (d *Documents) recall(name Persisted) (query, known bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if query, known = d.recent[name]; !known {
-		if query, known = d.older[name]; known {
-			d.remember(name, query)
-		}
+		query, known = d.older[name]
 	}
 	return query, known
 }
 
-// remember needs d.mu.
-func (d *Documents) remember(name persisted, query bool) {
+func (d *Documents) remember(name Persisted, query bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.recent == nil || len(d.recent) >= generationSize {
-		d.older, d.recent = d.recent, map[persisted]bool{}
+		d.older, d.recent = d.recent, map[Persisted]bool{}
 	}
 	d.recent[name] = query
 }

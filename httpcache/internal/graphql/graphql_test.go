@@ -12,14 +12,19 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+type forgetful struct{}
+
+func (forgetful) Find(Persisted) (query, known bool) { return false, false }
+func (forgetful) Keep(Persisted, bool)               {}
+
 func (d *Documents) takesPost(rawQuery, body string) bool {
 	r, ok := FromBody(rawQuery, http.Header{"Content-Type": {"application/json"}}, []byte(body))
-	return ok && d.IsQuery(r)
+	return ok && d.IsQuery(r, forgetful{})
 }
 
 func (d *Documents) takesGet(rawQuery string) bool {
 	r, ok := FromURL(rawQuery)
-	return ok && d.IsQuery(r)
+	return ok && d.IsQuery(r, forgetful{})
 }
 
 func quoted(s string) string {
@@ -116,7 +121,7 @@ func TestRequestThatServersMayReadDifferentlyIsNoQuery(t *testing.T) {
 		{http.Header{}, body, false},
 	} {
 		r, ok := FromBody("", c.header, []byte(c.body))
-		assert.Equal(t, c.want, ok && d.IsQuery(r), c.header)
+		assert.Equal(t, c.want, ok && d.IsQuery(r, forgetful{}), c.header)
 	}
 }
 
