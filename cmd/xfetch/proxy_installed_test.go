@@ -38,6 +38,7 @@ func TestInstalledProxy(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, string){
 		"reloads, and keeps its cache over a restart": testSignals,
 		"follows a failover behind one address":       testFailover,
+		"does what tune advises":                      testTunedRules,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, binary) })
 	}
@@ -154,6 +155,11 @@ func (p *proxyProcess) awaitLog(pattern string) (match []string) {
 }
 
 func (p *proxyProcess) get(path string) string {
+	_, body := p.send(path)
+	return body
+}
+
+func (p *proxyProcess) send(path string) (http.Header, string) {
 	r, err := http.NewRequest(http.MethodGet, "http://"+p.listen+path, nil)
 	require.NoError(p.t, err)
 	r.Host = "shop.example"
@@ -162,7 +168,7 @@ func (p *proxyProcess) get(path string) string {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	require.NoError(p.t, err)
-	return string(body)
+	return resp.Header, string(body)
 }
 
 func (p *proxyProcess) purge(form string) int {
