@@ -15,7 +15,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"text/tabwriter"
@@ -42,8 +41,8 @@ func (r *rig) app(ctx context.Context) error {
 	}))
 	defer counter.Close()
 
-	rules := filepath.Join(r.dir, "rules")
-	if err := os.WriteFile(rules, []byte("rule {\nignore_cookies _ga _gid\n}\n"), 0o644); err != nil {
+	ignoring, err := r.proxyWithRules("xfetch proxy, ignore_cookies", "rule {\nignore_cookies _ga _gid\n}\n")
+	if err != nil {
 		return err
 	}
 	sessionName, _, _ := strings.Cut(*appSession, "=")
@@ -51,7 +50,7 @@ func (r *rig) app(ctx context.Context) error {
 	fmt.Fprintln(table, "server\trequests\torigin requests\thit ratio\tthe user got her own page\tothers got hers")
 	for _, c := range []contender{
 		xfetchProxy("xfetch proxy"), caddy("Caddy with xfetch", "", "xfetch"), nginx("nginx", "", ""),
-		xfetchProxy("xfetch proxy, ignore_cookies", "--config", rules),
+		ignoring,
 		nginx("nginx, session bypasses, Vary ignored", "", fmt.Sprintf("proxy_ignore_headers Vary; proxy_cache_bypass $cookie_%[1]s; proxy_no_cache $cookie_%[1]s;", sessionName)),
 	} {
 		server, err := r.start(ctx, c, counter)

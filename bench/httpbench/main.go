@@ -11,6 +11,7 @@
 //
 //	hits      hits a second
 //	caddy     the same inside Caddy
+//	graphql   hits on a GraphQL query, beside those on a GET
 //	misses    misses and passes a second
 //	expiry    latency and staleness while a hot URL expires
 //	overload  answers during and after a burst that the origin cannot serve
@@ -32,7 +33,7 @@ import (
 
 var (
 	xfetchPath  = flag.String("xfetch", "xfetch", "the xfetch binary")
-	caddyPath   = flag.String("caddy", "caddy", "a Caddy binary with xfetch, and for the caddy scenario with Souin")
+	caddyPath   = flag.String("caddy", "caddy", "a Caddy binary with xfetch, and for the caddy and graphql scenarios with Souin")
 	burst       = flag.Duration("burst", 30*time.Second, "overload: length of the burst")
 	only        = flag.String("only", "", "overload: run only the server of this name")
 	appURL      = flag.String("app", "", "app: the application's URL")
@@ -62,7 +63,7 @@ func main() {
 
 func run(scenarios []string) error {
 	if len(scenarios) == 0 {
-		return errors.New("name a scenario: hits, caddy, misses, expiry, overload, memory or app")
+		return errors.New("name a scenario: hits, caddy, graphql, misses, expiry, overload, memory or app")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -73,7 +74,7 @@ func run(scenarios []string) error {
 	defer rig.close()
 	for _, name := range scenarios {
 		scenario, ok := map[string]func(context.Context) error{
-			"hits": rig.hits, "caddy": rig.caddyHits, "misses": rig.misses,
+			"hits": rig.hits, "caddy": rig.caddyHits, "graphql": rig.graphQLHits, "misses": rig.misses,
 			"expiry": rig.expiry, "overload": rig.overload, "memory": rig.memory, "app": rig.app,
 		}[name]
 		if !ok {

@@ -21,8 +21,8 @@ func (r *rig) misses(ctx context.Context) error {
 	contenders := []contender{
 		xfetchProxy("xfetch proxy"),
 		nginx("nginx", "", "proxy_cache_bypass $is_private; proxy_no_cache $is_private;"),
-		// Each peer is told which requests pass, which spares it the lookup.
-		varnish("Varnish", "10", "", `sub vcl_recv { if (req.url ~ "private$") { return (pass); } }`),
+		varnish("Varnish, told what passes", "10", "", `sub vcl_recv { if (req.url ~ "private$") { return (pass); } }`),
+		varnish("Varnish", "10", "", ""),
 	}
 	urls := make([]string, len(contenders))
 	for i, c := range contenders {

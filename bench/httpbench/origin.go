@@ -31,6 +31,10 @@ func static(w http.ResponseWriter, r *http.Request) {
 	if r.URL.RawQuery == "private" {
 		h.Set("Cache-Control", "private")
 	}
+	if r.URL.Path == "/graphql" {
+		body = graphQLReply
+		h.Set("Content-Type", "application/json")
+	}
 	h.Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body)
 }

@@ -56,6 +56,11 @@ func xfetchProxy(name string, flags ...string) contender {
 	}}
 }
 
+func (r *rig) proxyWithRules(name, rules string) (contender, error) {
+	file := filepath.Join(r.dir, name+".rules")
+	return xfetchProxy(name, "--config", file), os.WriteFile(file, []byte(rules), 0o644)
+}
+
 const caddyfile = `{
 	admin off
 	persist_config off
