@@ -175,7 +175,7 @@ func (ix *index) appendVariant(b []byte, r *http.Request, withoutAnalytics bool)
 		default:
 			lines := r.Header[name]
 			if withoutAnalytics && name == "Cookie" {
-				lines = rfc.WithoutCookies(lines, rfc.IsAnalyticsCookie)
+				lines = rfc.WithoutCookies(lines, rfc.IsInertCookie)
 			}
 			b, secret = appendExact(b, lines), secret || len(lines) > 0
 		}

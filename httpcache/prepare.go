@@ -92,7 +92,11 @@ func (q *lookup) trim(h http.Header, refresh bool) {
 	}
 	delete(h, "Expect") // the body is here already
 	if q.key.withoutAnalytics {
-		setCookies(h, rfc.WithoutCookies(h["Cookie"], rfc.IsAnalyticsCookie))
+		unkeyed := rfc.IsInertCookie
+		if q.traits.secret {
+			unkeyed = rfc.IsAnalyticsCookie // a balancer's cookie leads to the server that has the session
+		}
+		setCookies(h, rfc.WithoutCookies(h["Cookie"], unkeyed))
 	}
 	if q.traits.graphQL {
 		rfc.AcceptOnlyGzip(h) // the cache must look in the response for errors

@@ -29,7 +29,7 @@ type traits struct {
 	who           rfc.Audience
 	credentials   bool // it has some that are not in its key
 	secret        bool // it has some, in its key or not
-	analytics     bool // it has analytics cookies
+	analytics     bool // it has inert cookies, such as those of analytics
 	conditional   bool // it has one of conditionFields
 	directives    bool // it has Cache-Control or Pragma
 	routed        bool // it has one of routingFields, or Forwarded
@@ -128,15 +128,16 @@ func (t *traits) noteCredential(name string, lines []string, ru *rule) {
 func (t *traits) inspectCookies(lines []string, ru *rule) {
 	wholeFieldKeyed := slices.Contains(ru.KeyHeaders, "Cookie")
 	t.keyedByCookie = t.keyedByCookie || wholeFieldKeyed
+	found := false
 	for name, pair := range rfc.Cookies(lines) {
 		switch {
 		case wholeFieldKeyed || slices.Contains(ru.KeyCookies, name):
 			t.secret = true
-		case rfc.IsAnalyticsCookie(name):
+		case rfc.IsInertCookie(name):
 			t.analytics = true
-		default:
+		case !found:
 			t.found(inCookie, cookieName(name, pair))
-			return
+			found = true
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (q *lookup) appendCredentials(b []byte) []byte {
 		}
 	}
 	for name, pair := range rfc.Cookies(r.Header["Cookie"]) {
-		if !rfc.IsAnalyticsCookie(name) {
+		if !rfc.IsInertCookie(name) {
 			b = appendPart(append(b, 'c'), pair)
 		}
 	}

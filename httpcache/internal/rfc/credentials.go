@@ -1,7 +1,6 @@
 package rfc
 
 import (
-	"iter"
 	"slices"
 	"strings"
 )
@@ -84,64 +83,4 @@ func startsWithAny(text []byte, words []string) bool {
 		}
 	}
 	return false
-}
-
-// Cookies yields the name and the whole "name=value" of each cookie in a Cookie
-// field. Unlike net/http it skips none as malformed, since an origin may read it.
-// A value with a space or a comma may hide a second cookie, and is given no name.
-func Cookies(lines []string) iter.Seq2[string, string] {
-	return func(yield func(name, pair string) bool) {
-		for _, line := range lines {
-			for pair := range strings.SplitSeq(line, ";") {
-				pair = trimSpace(pair)
-				name, value, _ := strings.Cut(pair, "=")
-				if strings.Contains(value, "=") && strings.ContainsAny(value, " ,") {
-					name = ""
-				}
-				if pair != "" && !yield(name, pair) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// WithoutCookies returns a Cookie field less the cookies whose names match. It is
-// nil if none is left.
-func WithoutCookies(lines []string, match func(name string) bool) []string {
-	var kept []string
-	dropped := false
-	for name, pair := range Cookies(lines) {
-		if match(name) {
-			dropped = true
-		} else {
-			kept = append(kept, pair)
-		}
-	}
-	switch {
-	case !dropped:
-		return lines
-	case kept == nil:
-		return nil
-	}
-	return []string{strings.Join(kept, "; ")}
-}
-
-var analyticsPrefixes = []string{
-	"_ga_", "_gat_", "_gac_", "_gcl_", "_dc_gtm_", "__utm", // Google
-	"_pk_id", "_pk_ses", "_pk_ref", "_hjSession", "_hjIncluded", "_hp2_", "_ym_", // Matomo, Hotjar, Heap, Yandex
-	"AMCV_", "AMCVS_", "Hm_lvt_", "Hm_lpvt_", // Adobe, Baidu
-}
-
-// IsAnalyticsCookie reports whether a well-known script sets the cookie for its own use.
-func IsAnalyticsCookie(name string) bool {
-	switch name {
-	case "_ga", "_gid", "_gat", "__gads", "__gpi", "__eoi", "_fbp", "_fbc", "_clck", "_clsk", "_uetsid", "_uetvid",
-		"__hstc", "__hssc", "__hssrc", "hubspotutk", "ajs_anonymous_id", "_hjid", "_hjFirstSeen", "_hjAbsoluteSessionInProgress",
-		"_ttp", "_tt_enable_cookie", "_pin_unauth", "_rdt_uuid", "_scid", "_mkto_trk", "__qca", "_dd_s", "s_cc", "s_sq":
-		return true
-	}
-	return slices.ContainsFunc(analyticsPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
-		strings.HasPrefix(name, "mp_") && strings.HasSuffix(name, "_mixpanel") ||
-		strings.HasPrefix(name, "ph_") && strings.HasSuffix(name, "_posthog")
 }
