@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -64,6 +65,7 @@ var stores = caddy.NewUsagePool()
 type store struct {
 	*httpcache.Cache
 	close      func() error
+	admin      http.Handler
 	compressed *xfetch.Cache[compressedKey, []byte]
 }
 
@@ -127,6 +129,14 @@ func (a *App) open(ctx context.Context) (*store, error) {
 		Beta: a.Beta, LoadTimeout: time.Duration(a.LoadTimeout), MaxConcurrentLoads: a.MaxConcurrentLoads,
 		Refresh: refresh, DisableAdaptiveLimit: a.DisableAdaptiveLimit, Logger: slog.New(currentLog{}),
 	}
+	routes := new(gateway.Routes)
+	options.OnRequest = func(r *http.Request, report httpcache.Report) {
+		path := r.URL.Path
+		if original, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
+			path = original.URL.Path
+		}
+		routes.Note(r.Host, path, report)
+	}
 	cache, closeCache, err := gateway.OpenCache(ctx, options, a.Redis, a.Namespace)
 	if err != nil {
 		return nil, err
@@ -135,7 +145,7 @@ func (a *App) open(ctx context.Context) (*store, error) {
 	if err != nil {
 		return nil, errors.Join(err, closeCache())
 	}
-	return &store{cache, closeCache, compressed}, nil
+	return &store{cache, closeCache, gateway.Admin(cache, routes), compressed}, nil
 }
 
 func appOf(ctx caddy.Context) (*App, error) {

@@ -102,7 +102,7 @@ func TestTheCacheSurvivesAReload(t *testing.T) {
 
 	_, exposed := r.send("GET", "http://"+r.admin+"/metrics")
 	assert.Contains(t, exposed, `xfetch_hits_total{cache="caddy"} 4`)
-	assert.Contains(t, exposed, `xfetch_http_requests_total{cache="caddy",outcome="bypass",reason="rule"} 2`)
+	assert.Contains(t, exposed, `xfetch_http_requests_total{cache="caddy",outcome="bypass",reason="rule",rule="*",site=`)
 
 	require.NoError(t, r.tryLoad("xfetch {;credential_headers X-Who;}", "http://SITE {;"+fmt.Sprintf(blocks, "")+";}"))
 	r.stored("/a", "5 /a")

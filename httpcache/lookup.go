@@ -102,7 +102,7 @@ func (q *pooledLookup) resolve(r *http.Request, outer http.Header) {
 	if a.isPass() {
 		q.admit()
 	}
-	q.cache.counts.add(&a.Report, q.stripe)
+	q.count()
 }
 
 // setKey makes the key of what has been appended to keyText. A hit thus allocates no

@@ -3,12 +3,7 @@ package httpcache
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
 	"slices"
-	"strings"
-
-	"github.com/xfetch/xfetch/internal/route"
 )
 
 // ErrPurgeTarget is wrapped by the error for a URL or tag that can name nothing.
@@ -22,27 +17,24 @@ var ErrPurgeTarget = errors.New("httpcache: nothing can be purged by that name")
 // later request. An error that wraps xfetch.ErrRemote means that the purge holds
 // on this node, and will be sent to the others until it arrives.
 func (c *Cache) Purge(ctx context.Context, target string) error {
-	if target == "/*" {
-		return c.PurgeAll(ctx)
-	}
-	return c.purge(ctx, target, c.engine.DeleteTag)
+	return c.purge(ctx, Selection{URLs: []string{target}}, false)
 }
 
 // SoftPurge is [Cache.Purge], but this node keeps the responses as expired. The next
 // request for each goes to the origin, and stale-if-error can still serve it.
 func (c *Cache) SoftPurge(ctx context.Context, target string) error {
-	return c.purge(ctx, target, c.engine.ExpireTag)
+	return c.purge(ctx, Selection{URLs: []string{target}}, true)
 }
 
 // PurgeTag removes every response that lists tag in Cache-Tag or
 // Surrogate-Key, with the promise that [Cache.Purge] makes.
 func (c *Cache) PurgeTag(ctx context.Context, tag string) error {
-	return purgeTag(ctx, tag, c.engine.DeleteTag)
+	return c.purge(ctx, Selection{Tags: []string{tag}}, false)
 }
 
 // SoftPurgeTag is to [Cache.PurgeTag] as [Cache.SoftPurge] is to [Cache.Purge].
 func (c *Cache) SoftPurgeTag(ctx context.Context, tag string) error {
-	return purgeTag(ctx, tag, c.engine.ExpireTag)
+	return c.purge(ctx, Selection{Tags: []string{tag}}, true)
 }
 
 // PurgeAll removes every response.
@@ -51,45 +43,43 @@ func (c *Cache) PurgeAll(ctx context.Context) error {
 	return c.engine.Clear(ctx)
 }
 
-type dropTag func(ctx context.Context, tag string) error
-
-func purgeTag(ctx context.Context, tag string, drop dropTag) error {
-	if tag = strings.TrimSpace(tag); tag == "" {
-		return fmt.Errorf("%w: the tag is empty", ErrPurgeTarget)
-	}
-	return drop(ctx, contentTag(tag))
+// PurgeSelected removes the responses that s names, with the promise that [Cache.Purge] makes.
+// It returns how many of them this node held. If any part of s is invalid, it removes nothing.
+func (c *Cache) PurgeSelected(ctx context.Context, s Selection) (dropped int, err error) {
+	return c.countAndPurge(ctx, s, false)
 }
 
-func (c *Cache) purge(ctx context.Context, target string, drop dropTag) error {
-	u, err := url.Parse(target)
-	if err != nil || u.Host == "" && (u.Scheme != "" || !strings.HasPrefix(u.Path, "/")) {
-		return fmt.Errorf("%w: give a URL such as https://example.com/a, or a path such as /a", ErrPurgeTarget)
-	}
-	written, _, _ := strings.Cut(target, "?")
-	switch stars := strings.Count(written, "*"); {
-	case stars == 0 && u.RawQuery != "*":
-		var errs []error
-		for _, tag := range c.urlTags(u) {
-			errs = append(errs, drop(ctx, tag))
-		}
-		return errors.Join(errs...)
-	case stars > 1 || !strings.HasSuffix(target, "/*") || u.RawQuery != "":
-		return fmt.Errorf("%w: a * can only follow the last slash of a path, as in /products/*; write a literal one as %%2A", ErrPurgeTarget)
-	case c.unprefixed.Load():
-		return c.PurgeAll(ctx) // entries of the first release have no tags for prefixes
-	}
-	within := prefixes(u.Path)
-	return drop(ctx, prefixTag(u.Host, within[len(within)-1]))
+// SoftPurgeSelected is to [Cache.PurgeSelected] as [Cache.SoftPurge] is to [Cache.Purge].
+func (c *Cache) SoftPurgeSelected(ctx context.Context, s Selection) (expired int, err error) {
+	return c.countAndPurge(ctx, s, true)
 }
 
-// urlTags returns the tags under which u may be stored, as it is or as a rule rewrites it.
-func (c *Cache) urlTags(u *url.URL) []string {
-	tags, rules := []string{urlTag(u.Host, u)}, c.rules.Load()
-	for i := range rules.rules {
-		if ru := &rules.rules[i]; u.Host == "" && (ru.Path == "" || route.Matches(ru.Path, u.Path)) || ru == rules.match(u.Host, u.Path) {
-			tags = append(tags, urlTag(u.Host, ru.rewriteURL(u)))
-		}
+func (c *Cache) purge(ctx context.Context, s Selection, soft bool) error {
+	tags, err := c.tagsOf(s)
+	if err != nil {
+		return err
 	}
-	slices.Sort(tags)
-	return slices.Compact(tags)
+	return c.drop(ctx, tags, soft)
+}
+
+func (c *Cache) countAndPurge(ctx context.Context, s Selection, soft bool) (int, error) {
+	tags, err := c.tagsOf(s)
+	if err != nil {
+		return 0, err
+	}
+	held := len(c.responsesWith(tags))
+	return held, c.drop(ctx, tags, soft)
+}
+
+func (c *Cache) drop(ctx context.Context, tags []string, soft bool) (err error) {
+	switch {
+	case slices.Contains(tags, everyResponse) && (!soft || c.unprefixed.Load()):
+		return c.PurgeAll(ctx)
+	case !soft:
+		return c.engine.DeleteTags(ctx, tags...)
+	}
+	for _, tag := range tags {
+		err = errors.Join(err, c.engine.ExpireTag(ctx, tag))
+	}
+	return err
 }

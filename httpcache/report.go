@@ -2,11 +2,9 @@ package httpcache
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/xfetch"
 )
 
 // Outcome is how a request was answered.
@@ -105,70 +103,4 @@ type Report struct {
 	OriginTime time.Duration
 	// LoadTime is how long the origin took over a stored response, whoever fetched it.
 	LoadTime time.Duration
-}
-
-const hitStripes = 32
-
-// counts are of requests, where the engine's are of lookups and loads.
-type counts struct {
-	// Hits are striped, so that cores do not share a cache line.
-	hits [hitStripes]struct {
-		atomic.Uint64
-		_ [120]byte
-	}
-	stripes atomic.Uint32
-	others  [len(outcomeNames)][len(reasons)]atomic.Uint64
-
-	passes   atomic.Uint64 // requests to the origin that were not loads
-	failures atomic.Uint64 // failures of the origin that the engine was not told of
-}
-
-func (c *counts) nextStripe() uint32 { return c.stripes.Add(1) % hitStripes }
-
-func (c *counts) add(r *Report, stripe uint32) {
-	if r.Outcome == OutcomeHit {
-		c.hits[stripe].Add(1)
-	} else {
-		c.others[r.Outcome][r.Reason.number()].Add(1)
-	}
-}
-
-// RequestCounts yields the number of requests so far with each outcome and reason.
-// Apart from hits, it leaves out those that have not occurred. It has only plain
-// types, so that package metrics need not import this one.
-func (c *Cache) RequestCounts(yield func(outcome, reason string, n uint64)) {
-	var hits uint64
-	for i := range c.counts.hits {
-		hits += c.counts.hits[i].Load()
-	}
-	yield(OutcomeHit.String(), "", hits)
-	for o, outcome := range outcomeNames {
-		for r, reason := range reasons {
-			if n := c.counts.others[o][r].Load(); n > 0 {
-				yield(outcome, reason.String(), n)
-			}
-		}
-	}
-}
-
-// Stats returns the cache's counts. Hits, Misses and StaleAnswers count requests.
-// Loads and LoadErrors include the requests that were passed to the origin. An error
-// is no response, a body that breaks off, or status 500, 502, 503 or 504.
-func (c *Cache) Stats() xfetch.Stats {
-	stats := c.engine.Stats()
-	stats.Loads += c.counts.passes.Load()
-	stats.LoadErrors += c.counts.failures.Load()
-	stats.Hits, stats.Misses, stats.StaleAnswers = 0, 0, 0
-	c.RequestCounts(func(outcome, _ string, n uint64) {
-		switch outcome {
-		case OutcomeHit.String():
-			stats.Hits += n
-		case OutcomeStale.String():
-			stats.StaleAnswers += n
-			stats.Misses += n
-		default:
-			stats.Misses += n
-		}
-	})
-	return stats
 }

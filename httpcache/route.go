@@ -53,6 +53,10 @@ type Route struct {
 	// credentials, whatever its header says.
 	User string
 
+	// Site labels the request in [Cache.RequestCountsByLabel]. It must come from the
+	// gateway's configuration, and not from the request.
+	Site string
+
 	// Origin names the upstream that Next calls. Each origin has a limit of its own, so
 	// that one which is overloaded does not hold up the others.
 	Origin string

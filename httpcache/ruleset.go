@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -24,6 +25,7 @@ type rule struct {
 	// how an entry goes out of reach when its rule changes, in memory, snapshots and
 	// Redis alike. It is empty for a rule with no settings.
 	digest string
+	name   string // for metrics
 }
 
 // NewRuleSet checks and copies rules, for [Route.Rules]. Its error counts them from 1.
@@ -42,7 +44,7 @@ func NewRuleSet(rules []Rule) (*RuleSet, error) {
 		for j, name := range r.KeyHeaders {
 			r.KeyHeaders[j] = http.CanonicalHeaderKey(name)
 		}
-		set.rules[i].Rule = r
+		set.rules[i] = rule{Rule: r, name: cmp.Or(strings.ToValidUTF8(r.Host+r.Path, "?"), "*")}
 		if effects := r.effects(); len(effects) > 0 {
 			text, _ := json.Marshal(effects) // strings, flags and lists cannot fail
 			sum := sha256.Sum256(text)

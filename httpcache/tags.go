@@ -38,20 +38,22 @@ func newTarget(r *http.Request, u *url.URL) target {
 // tags returns those of a response with header h.
 func (t *target) tags(h http.Header) []string {
 	var tags []string
-	within := prefixes(t.url.Path)
+	within, groups := prefixes(t.url.Path), groupsIn(h["Cache-Groups"])
+	content := slices.Collect(rfc.Members(h["Cache-Tag"]))
+	for _, line := range h["Surrogate-Key"] {
+		content = append(content, strings.Fields(line)...)
+	}
 	for _, host := range slices.Compact([]string{"", t.host, t.publicHost}) {
 		tags = append(tags, urlTag(host, &t.url))
 		for _, prefix := range within {
 			tags = append(tags, prefixTag(host, prefix))
 		}
-	}
-	for tag := range rfc.Members(h["Cache-Tag"]) {
-		tags = append(tags, contentTag(tag))
-	}
-	for _, line := range h["Surrogate-Key"] {
-		for tag := range strings.FieldsSeq(line) {
-			tags = append(tags, contentTag(tag))
+		for _, tag := range content {
+			tags = append(tags, siteTag(host, tag))
 		}
+	}
+	for _, group := range groups {
+		tags = append(tags, groupTag(t.host, group), groupTag(t.publicHost, group))
 	}
 	slices.Sort(tags)
 	return slices.Compact(tags)
@@ -86,6 +88,14 @@ func hashedTag(kind byte, host, path, query string) string {
 }
 
 func contentTag(tag string) string { return "t" + tag }
+
+// siteTag is a content tag on one host, or on all if that is empty.
+func siteTag(host, tag string) string {
+	if host == "" {
+		return contentTag(tag)
+	}
+	return hashedTag('s', host, tag, "")
+}
 
 func foldHost(host string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(host), ":80"), ":443")

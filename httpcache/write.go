@@ -32,10 +32,17 @@ func (q *lookup) write() *write {
 	}
 }
 
-// outdated returns the tags that a response to w invalidates (RFC 9111 §4.4).
+// outdated returns the tags that a response to w invalidates (RFC 9111 §4.4, RFC 9875 §3).
 func (w *write) outdated(status int, h http.Header) (tags []string) {
-	if w == nil || status >= http.StatusBadRequest {
+	if w == nil {
 		return nil
+	}
+	// The origin's word holds under any status, since a write that failed may have done part of its work.
+	for _, group := range groupsIn(h["Cache-Group-Invalidation"]) {
+		tags = append(tags, groupTag(w.publicHost, group))
+	}
+	if status >= http.StatusBadRequest {
+		return tags
 	}
 	if !w.keepsURL && w.mayBeStored(&w.url) {
 		tags = append(tags, urlTag(w.publicHost, &w.url))

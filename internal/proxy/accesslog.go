@@ -42,6 +42,7 @@ type logLine struct {
 	Duration       float64   `json:"duration_ms"`
 	Outcome        string    `json:"outcome"`
 	Reason         string    `json:"reason,omitempty"`
+	Credential     string    `json:"credential,omitempty"`
 	OriginStatus   int       `json:"origin_status,omitempty"`
 	OriginDuration float64   `json:"origin_duration_ms,omitempty"`
 	LoadDuration   float64   `json:"load_duration_ms,omitempty"`
@@ -87,10 +88,10 @@ func (l *accessLog) around(next http.Handler) http.Handler {
 	})
 }
 
-// noteReport is the cache's OnRequest.
+// noteReport adds what the cache says of r to its line.
 func noteReport(r *http.Request, report httpcache.Report) {
 	if line, ok := r.Context().Value(logLineKey{}).(*logLine); ok {
-		line.Outcome, line.Reason = report.Outcome.String(), report.Reason.String()
+		line.Outcome, line.Reason, line.Credential = report.Outcome.String(), report.Reason.String(), report.Credential
 		line.OriginStatus, line.OriginDuration = report.OriginStatus, milliseconds(report.OriginTime)
 		line.LoadDuration = milliseconds(report.LoadTime)
 	}

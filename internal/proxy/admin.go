@@ -16,7 +16,7 @@ import (
 )
 
 // adminHandler asks for token, if there is one, on all but /healthz.
-func adminHandler(cache *httpcache.Cache, token string) http.Handler {
+func adminHandler(cache *httpcache.Cache, routes *gateway.Routes, token string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		metrics.NewCollector("proxy", cache),
@@ -27,10 +27,10 @@ func adminHandler(cache *httpcache.Cache, token string) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", requireToken(token, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.Handle("POST /purge", requireToken(token, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status, text := gateway.Purge(r, cache)
-		http.Error(w, text, status)
-	})))
+	api := requireToken(token, gateway.Admin(cache, routes))
+	for _, path := range gateway.AdminPaths {
+		mux.Handle(path, api)
+	}
 	// A page in an operator's browser can reach loopback.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

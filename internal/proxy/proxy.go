@@ -46,6 +46,7 @@ type Proxy struct {
 	origin    httpcache.Route
 	ruleCount int        // of the rules in force
 	accessLog *accessLog // nil if there is none
+	routes    gateway.Routes
 	endpoints []endpoint
 	closers   []func() // in the order of opening
 }
@@ -87,8 +88,9 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 			return fmt.Errorf("--access-log: %w", err)
 		}
 		p.closers = append(p.closers, p.accessLog.close)
-		public, options.OnRequest = p.accessLog.around(p), noteReport
+		public = p.accessLog.around(p)
 	}
+	options.OnRequest = p.noteRequest
 	cache, closeCache, err := gateway.OpenCache(ctx, options, p.config.Redis, p.config.Namespace)
 	if err != nil {
 		return err
@@ -105,7 +107,7 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 		return err
 	}
 	if p.config.Admin != "" {
-		if err := p.listen("admin", p.config.Admin, adminHandler(p.cache, p.config.AdminToken)); err != nil {
+		if err := p.listen("admin", p.config.Admin, adminHandler(p.cache, &p.routes, p.config.AdminToken)); err != nil {
 			return err
 		}
 	}
@@ -116,6 +118,15 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+func (p *Proxy) noteRequest(r *http.Request, report httpcache.Report) {
+	if p.accessLog != nil {
+		noteReport(r, report)
+	}
+	if p.config.Admin != "" {
+		p.routes.Note(r.Host, r.URL.Path, report)
+	}
 }
 
 func (p *Proxy) snapshot() snapshotFile { return snapshotFile{p.config.Snapshot, p.config.Namespace} }
@@ -156,7 +167,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Serve serves until ctx ends or a listener fails, and reloads on each signal
 // from hangups. It then lets the requests in progress finish, saves the
-// snapshot, and releases everything.
+// snapshot, lets the refreshes in progress reach Redis, and releases everything.
 func (p *Proxy) Serve(ctx context.Context, hangups <-chan os.Signal) (err error) {
 	defer p.close()
 	failed := make(chan error, len(p.endpoints))
@@ -184,10 +195,13 @@ func (p *Proxy) Serve(ctx context.Context, hangups <-chan os.Signal) (err error)
 			_ = e.server.Close()
 		}
 	}
-	if p.config.Snapshot != "" {
+	if p.config.Snapshot != "" { // now, because Shutdown empties the cache
 		if saveErr := p.snapshot().save(p.cache); saveErr != nil {
-			return errors.Join(err, fmt.Errorf("--snapshot: %w", saveErr))
+			err = errors.Join(err, fmt.Errorf("--snapshot: %w", saveErr))
 		}
+	}
+	if unfinished := p.cache.Shutdown(grace); unfinished != nil {
+		p.log.Warn("some refreshes or purges were left unfinished", "error", unfinished)
 	}
 	return err
 }

@@ -209,7 +209,9 @@ func TestProxyAdminToken(t *testing.T) {
 	for _, given := range []string{"", "secret", "Bearer ", "Bearer secre", "Basic secret"} {
 		assert.Equal(t, http.StatusUnauthorized, p.purge("all=true", "Authorization", given), given)
 	}
-	for path, want := range map[string]int{"/metrics": http.StatusUnauthorized, "/healthz": http.StatusOK} {
+	for path, want := range map[string]int{
+		"/metrics": http.StatusUnauthorized, "/routes": http.StatusUnauthorized, "/stored?all=true": http.StatusUnauthorized, "/healthz": http.StatusOK,
+	} {
 		resp, _ := p.send("GET", p.admin+path)
 		assert.Equal(t, want, resp.StatusCode)
 	}
@@ -426,4 +428,47 @@ func TestProxyClearsUpAfterAnInterruptedSave(t *testing.T) {
 	left, err := fs.Glob(os.DirFS(dir), "*")
 	require.NoError(t, err)
 	assert.Equal(t, kept, left)
+}
+
+func TestProxyLetsARefreshReachRedisOnShutdown(t *testing.T) {
+	var n atomic.Int64
+	refreshing, release := make(chan struct{}), make(chan struct{})
+	origin := startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=600")
+		if r.URL.Path != "/page" {
+			fmt.Fprint(w, rand.Text())
+			return
+		}
+		version := n.Add(1)
+		switch version {
+		case 1:
+			w.Header().Set("Cache-Control", "max-age=0, stale-while-revalidate=600")
+		case 2:
+			close(refreshing)
+			<-release
+		}
+		fmt.Fprint(w, version)
+	})
+	shared := withRedis("redis://" + redistest.Start(t).Addr)
+	leaving, staying := startProxy(t, origin, shared), startProxy(t, origin, shared)
+	awaitSharing(leaving, staying)
+	require.Eventually(t, func() bool { return leaving.get("/page") == "1" && n.Load() == 2 }, 20*time.Second, time.Millisecond)
+	<-refreshing
+
+	time.AfterFunc(200*time.Millisecond, func() { close(release) }) // long after a proxy that did not wait has gone
+	require.NoError(t, leaving.stop())
+	assert.Equal(t, "2", staying.get("/page"))
+}
+
+func TestASnapshotDoesNotOutliveANewCredentialHeader(t *testing.T) {
+	origin := startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=600")
+		fmt.Fprint(w, "hello ", r.Header.Get("X-Who"))
+	})
+	snapshot := withSnapshot(filepath.Join(t.TempDir(), "cache"))
+	p := startProxy(t, origin, snapshot)
+	p.get("/", "X-Who", "alice")
+	require.NoError(t, p.stop())
+	p = startProxy(t, origin, snapshot, func(c *Config) { c.Cache.CredentialHeaders = []string{"X-Who"} })
+	assert.Equal(t, "hello ", p.get("/"))
 }

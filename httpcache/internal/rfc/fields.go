@@ -15,7 +15,7 @@ var (
 	}
 
 	cachingFields = []string{
-		"Cache-Control", "Cdn-Cache-Control", "Date", "Expires", "Vary", "Etag", "Cache-Tag", "Surrogate-Key", "Cache-Status",
+		"Cache-Control", "Cdn-Cache-Control", "Date", "Expires", "Vary", "Etag", "Cache-Tag", "Surrogate-Key", "Cache-Groups", "Cache-Status",
 	}
 
 	policyFields = []string{"Content-Security-Policy", "Content-Security-Policy-Report-Only"}
