@@ -261,6 +261,7 @@ func TestAValueStoredUnderGo127sNameForRawMessageOpens(t *testing.T) {
 		cache := loading[string](f, json.RawMessage("2"), nil)
 		require.Equal(t, "1", string(get(t, cache, "k")))
 	}
+	require.Equal(t, "1", string(get(t, loading[string](f, Value("3"), nil), "k")), "the nodes that stored it still find it")
 }
 
 // fixture is what version 1 put in Redis for one key. Only its times are moved, to the present.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -83,9 +82,6 @@ type listener struct {
 func listenOn(ctx context.Context, client redis.UniversalClient, channel string) *listener {
 	feeds.Lock()
 	defer feeds.Unlock()
-	if !reflect.ValueOf(client).Comparable() {
-		client = &struct{ redis.UniversalClient }{client} // a wrapper that cannot be a map's key
-	}
 	f := feeds.byClient[client]
 	if f == nil || f.ctx.Err() != nil {
 		f = startFeed(context.WithoutCancel(ctx), client)

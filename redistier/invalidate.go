@@ -123,5 +123,11 @@ func (s *session) changes(invalidations []invalidation) (calls []*call) {
 
 // clearing is the calls that make every value invalid.
 func (s *session) clearing() []*call {
-	return s.everywhere(func(partitions []int) *call { return s.itemCall(s.keys.guardsOf(partitions), "clear") })
+	return s.everywhere(func(partitions []int) *call {
+		args := []any{"del"}
+		for _, guard := range s.keys.guardsOf(partitions) {
+			args = append(args, guard)
+		}
+		return command(args...)
+	})
 }

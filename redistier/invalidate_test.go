@@ -114,7 +114,7 @@ func TestReadAfterAnInvalidationDoesNotJoinAnOlderLoad(t *testing.T) {
 }
 
 // changes are words of the commands by which invalidations change Redis.
-var changes = []string{" delete ", " replace ", " droptags ", " clear "}
+var changes = []string{" delete ", " replace ", " droptags ", "[del "}
 
 // mentions reports whether a command has one of the words. Any may, since a heartbeat can
 // share the pipeline. An EVAL only repeats a command, and has every word in its script.

@@ -141,14 +141,15 @@ local function holds(s, token) return string.sub(s.lock, 1, #token) == token end
 local function isLocked(s) return s.lease > now and (tonumber(string.sub(s.lock, TOKEN_DIGITS + 1)) or 0) <= now end
 local function isBackingOff(s) return s.retry > now and s.retry <= now + MAX_BACKOFF end
 
--- Takes over a value that an earlier release stored under another fingerprint of the same types.
+-- Copies a value that an earlier release stored under another fingerprint of the same types.
+-- It does so only once, or the value could come back after a newer answer.
 local function convert(states, former, g)
   local s = states[former]
-  if states[types] or not counts(s, g) or not hasLife(s) or isLocked(s) then return end
-  local data = redis.call('HGET', key, former) or ''
-  redis.call('HDEL', key, former) -- the first write, so that a full server still allows the rest
-  states[types], states[former] = s, nil
-  writeStates(states, types, data)
+  if states[types] or not counts(s, g) or not hasLife(s) or s.converted then return end
+  local copy = newState(g)
+  copy.version, copy.born, copy.expiry, copy.size, copy.tags = s.version, s.born, s.expiry, s.size, s.tags
+  states[types], s.converted = copy, true
+  writeStates(states, types, redis.call('HGET', key, former) or '')
 end
 
 local steps = {}
@@ -380,9 +381,6 @@ function steps.replace(token, lease)
   redis.call('DEL', key)
   return grant({}, readGuard(guard), token, tonumber(lease))
 end
-
--- KEYS are guards.
-function steps.clear() return redis.call('DEL', unpack(KEYS)) end
 
 -- KEYS are guards. It counts, since a token that came late could bring back an older one.
 function steps.clearnamings(others)

@@ -103,6 +103,7 @@ const maxLife = 365 * 24 * time.Hour
 type keyspace struct {
 	channel  string
 	journal  string
+	secret   string
 	prefixes [len(partitions)]string
 	guards   [len(partitions)]string
 }
@@ -110,6 +111,7 @@ type keyspace struct {
 func newKeyspace(namespace string) *keyspace {
 	k := &keyspace{channel: "xfetch:" + namespace}
 	k.journal = k.channel + ":{" + k.channel + "}:journal" // in the channel's slot
+	k.secret = k.channel + ":{" + k.channel + "}:secret"
 	for i, hashTag := range partitions {
 		k.prefixes[i] = k.channel + ":{" + hashTag + "}:"
 		k.guards[i] = k.prefixes[i] + "guard"

@@ -116,5 +116,8 @@ func TestAClientWrapperThatIsNotComparable(t *testing.T) {
 		_ func(context.Context)
 	}
 	f := newFleet(t)
-	f.hears(f.nodeOn(wrapper{UniversalClient: f.client()}), "test")
+	n := f.nodeOn(wrapper{UniversalClient: f.client()})
+	n.fetch("k", old)
+	require.NoError(t, f.admin.HSet(t.Context(), journalKey, "head", 1, 1, "1 t+another01000001t").Err())
+	n.awaitLosing("k")
 }

@@ -70,7 +70,7 @@ func (s *session) channelMaster(ctx context.Context) (redis.UniversalClient, err
 	if c, ok := s.client.(cluster); ok {
 		return c.MasterForKey(ctx, s.keys.channel)
 	}
-	return s.client, nil
+	return s.subscriber, nil
 }
 
 // listen applies the namespace's messages until the subscription fails.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -52,12 +53,13 @@ type Options struct {
 	PipelineContext func(causes []context.Context) context.Context
 }
 
-// Tier is a namespace in Redis. It holds no resources: each cache that uses it
-// has its own subscription, which ends when that cache is closed.
+// Tier is a namespace in Redis. It holds no resources: the caches on one client
+// share one subscriber connection, which ends when the last of them is closed.
 type Tier struct {
-	client redis.UniversalClient
-	opts   Options
-	keys   *keyspace
+	client     redis.UniversalClient
+	subscriber redis.UniversalClient // the same, in a form that can be compared
+	opts       Options
+	keys       *keyspace
 }
 
 // New returns a tier, or an error that names each bad option. It does not touch
@@ -89,7 +91,11 @@ func New(client redis.UniversalClient, opts Options) (*Tier, error) {
 	if opts.PipelineContext == nil {
 		opts.PipelineContext = firstCause
 	}
-	return &Tier{client: client, opts: opts, keys: newKeyspace(opts.Namespace)}, nil
+	subscriber := client
+	if !reflect.ValueOf(client).Comparable() {
+		subscriber = &struct{ redis.UniversalClient }{client}
+	}
+	return &Tier{client: client, subscriber: subscriber, opts: opts, keys: newKeyspace(opts.Namespace)}, nil
 }
 
 func firstCause(causes []context.Context) context.Context {

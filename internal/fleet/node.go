@@ -120,6 +120,11 @@ func (n *Node[K, V]) Clear(ctx context.Context) error {
 	return n.session.Invalidate(ctx, tier.Invalidation{Scope: tier.AllKeys}, n.Core.Clear)
 }
 
+// AgreeOnSecret is that of tier.Session.
+func (n *Node[K, V]) AgreeOnSecret(ctx context.Context, offer tier.Secret) tier.Secret {
+	return n.session.AgreeOnSecret(ctx, offer)
+}
+
 // Health returns the state of the node's link to the tier.
 func (n *Node[K, V]) Health() tier.Health { return n.session.Health() }
 

@@ -30,6 +30,9 @@ func NameOf[K comparable](keys *codec.Format[K], key K) (Name, error) {
 // Version tells one stored value of a key from the next. Zero is none.
 type Version = uint32
 
+// Secret is random bytes that some nodes share for a while.
+type Secret = [32]byte
+
 // Tier is something that caches can join.
 type Tier interface {
 	Join(Member) (Session, error)
@@ -97,6 +100,9 @@ type Session interface {
 	Invalidate(ctx context.Context, inv Invalidation, local func()) error
 	// Set is an Invalidate of one key that also stores a value, if its Kind is Share.
 	Set(ctx context.Context, name Name, value Result, local func(Version)) error
+	// AgreeOnSecret returns the first offer that a node has made in the last minute, or
+	// this one if the tier cannot be asked.
+	AgreeOnSecret(ctx context.Context, offer Secret) Secret
 	Health() Health
 	// Close frees the session's locks, and reports invalidations that are now lost.
 	Close() error
