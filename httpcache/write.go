@@ -17,6 +17,7 @@ type write struct {
 	rule     *rule
 	// keepsURL is set for a GraphQL mutation. Its URL is that of every query.
 	keepsURL bool
+	shared   bool // the cache has a Remote
 }
 
 // write returns nil if the request is a read, by its method or by its rule.
@@ -28,7 +29,7 @@ func (q *lookup) write() *write {
 	}
 	return &write{
 		target: newTarget(r, q.url), urlHost: foldHost(r.URL.Host), ruleHost: hostOf(r),
-		rules: q.rules(), rule: q.rule, keepsURL: mutation,
+		rules: q.rules(), rule: q.rule, keepsURL: mutation, shared: q.cache.options.Remote != nil,
 	}
 }
 
@@ -63,9 +64,11 @@ func (w *write) outdated(status int, h http.Header) (tags []string) {
 // mayBeStored is false only for a URL that its rule bypasses. That this node holds no
 // entry says nothing of other nodes, or of a load in flight. A request with another Host
 // may have the same public one, and so a rule that names a host decides only for that.
+//
+// With no Redis to spare, a purge is free, and reaches what was stored before the bypass.
 func (w *write) mayBeStored(u *url.URL) bool {
 	ru := w.rules.match(w.ruleHost, u.Path)
-	return ru == nil || !ru.Bypass || w.publicHost != w.host && w.rules.namesHosts()
+	return !w.shared || ru == nil || !ru.Bypass || w.publicHost != w.host && w.rules.namesHosts()
 }
 
 // invalidate goes on when the client has left, since the write has happened.
