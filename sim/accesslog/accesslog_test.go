@@ -143,6 +143,17 @@ func TestWholeSecondsAreSpread(t *testing.T) {
 	}
 }
 
+func TestAFewFineTimesDoNotStopTheSpreading(t *testing.T) {
+	log := mustRead(t, "time,path\n1710504009.5,/a\n"+strings.Repeat("1710504000,/a\n", 9), Options{})
+	assert.Positive(t, log.Requests[1].At)
+}
+
+func TestSparseLogHasNoWildTimes(t *testing.T) {
+	for _, requests := range []int{3, 9} {
+		assert.Zero(t, mustRead(t, samples[0].text(traffic(requests, 1, 48*time.Hour)), Options{}).Skipped)
+	}
+}
+
 func TestMinutesAreSpread(t *testing.T) {
 	log := mustRead(t, "time,method,path,rt\n"+strings.Repeat("3/15/2024 12:00,GET,/a,1.0\n", 100), Options{})
 	assert.InDelta(t, 55, log.Requests[99].At.Seconds(), 5)

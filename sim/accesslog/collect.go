@@ -164,9 +164,6 @@ func (c *collector) loadMicros(line int) uint32 {
 	value := c.rec.field[roleDuration]
 	micros, result := readDuration(value, cmp.Or(c.unit, c.rec.unit), c.format.numbers)
 	c.evidence.durations[result].add(line, value)
-	if c.rec.spare {
-		c.evidence.spareNumbers++
-	}
 	if micros > implausibleMicros && c.unit == 0 {
 		if _, own := cutUnit(value); own == 0 {
 			c.evidence.implausible.add(line, value)

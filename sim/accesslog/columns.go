@@ -25,8 +25,7 @@ func addValue(columns []column, name, value string) []column {
 
 // mostly reports whether at least half of the column's values pass.
 func (c column) mostly(passes func(string) bool) bool {
-	passed := count(c.values, passes)
-	return passed > 0 && 2*passed >= len(c.values)-count(c.values, absent)
+	return 2*count(c.values, passes) >= max(1, len(c.values))
 }
 
 func (c column) filled() bool { return count(c.values, absent) < len(c.values) }
@@ -61,7 +60,7 @@ func rank(name string, r role) (int, time.Duration) {
 				return i, conventionalUnits[usual]
 			}
 			// "times" is a plural, unlike "time_s".
-			if unit := unitNamed(strings.TrimPrefix(suffix, "in")); ok && r == roleDuration && unit != 0 && (suffix != "s" || unitInName(name) != 0) {
+			if unit := unitNamed(suffix); ok && r == roleDuration && unit != 0 && (suffix != "s" || unitInName(name) != 0) {
 				return i, unit
 			}
 		}

@@ -44,8 +44,7 @@ func describeCommon(f *format, records []record) {
 // The signs that a field is the response time, weakest first.
 const (
 	noSign        = iota
-	wholeNumber   // Apache's %D or %T, or a count of bytes
-	fraction      // a number with decimals, but not nginx's three
+	bareNumber    // Apache's %D or %T, or a count of bytes
 	threeDecimals // nginx's $request_time
 	upstreamLabel
 	withUnit // Traefik's 12ms
@@ -67,7 +66,7 @@ func (c *common) parse(text string, rec *record) flaw {
 	if c.host.label == "" {
 		rec.field[roleHost] = virtualHost(text[:start])
 	}
-	best, wholeNumbers := noSign, 0
+	best, bareNumbers := noSign, 0
 	for position := 1; w.rest != ""; position++ {
 		field := w.next()
 		if endsTimestamp(field.value) { // a second line has run into this one
@@ -82,8 +81,8 @@ func (c *common) parse(text string, rec *record) flaw {
 				continue
 			}
 		}
-		if sign == wholeNumber {
-			wholeNumbers++
+		if sign == bareNumber {
+			bareNumbers++
 		}
 		// nginx's other times, such as that to connect, are parts of $request_time.
 		if sign > best || sign == threeDecimals && best == sign && isLarger(field.value, rec.field[roleDuration]) {
@@ -91,8 +90,8 @@ func (c *common) parse(text string, rec *record) flaw {
 		}
 	}
 	// Apache's combinedio, for one, ends in two counts of bytes.
-	if best == wholeNumber && wholeNumbers > 1 {
-		rec.field[roleDuration], rec.spare = "", true
+	if best == bareNumber && bareNumbers > 1 {
+		rec.field[roleDuration] = ""
 	}
 	return flawIf(w.torn, flawTorn)
 }
@@ -132,29 +131,25 @@ func durationSign(w word) (sign int, unit time.Duration) {
 		return withUnit, 0
 	case len(decimals) == 3:
 		return threeDecimals, time.Second
-	case w.quoted: // a header's value, or nginx's "$gzip_ratio"
-		return noSign, 0
-	case pointed:
-		return fraction, 0
 	}
-	return wholeNumber, 0
+	return bareNumber, 0
 }
 
 // virtualHost finds the server's name in "name[:port] [proxy, ]client - user ".
 // It reads from the right, since a collector may have put anything on the left.
 func virtualHost(prefix string) string {
 	end := strings.LastIndex(strings.TrimSuffix(prefix, "- "), " - ")
-	before, client := cutLastWord(prefix[:max(end, 0)])
+	before, _ := cutLastWord(prefix[:max(end, 0)])
 	before, host := cutLastWord(before)
 	for strings.HasSuffix(host, ",") {
 		before, host = cutLastWord(before)
 	}
 	name, port, hasPort := strings.Cut(host, ":")
-	if name == "" || !strings.ContainsAny(client, ".:") || hasPort && !allDigits(port) || strings.ContainsAny(name, "[]/|<>") {
+	if name == "" || hasPort && !allDigits(port) || strings.ContainsAny(name, "[]/|<>") {
 		return ""
 	}
 	// An address is a proxy's, and a bare word after others ends a collector's prefix.
-	if !hasPort && (isAddress(name) || before != "" && name != "localhost" && !strings.Contains(name, ".")) {
+	if !hasPort && (isAddress(name) || before != "" && !strings.Contains(name, ".")) {
 		return ""
 	}
 	return host

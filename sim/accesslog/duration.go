@@ -114,7 +114,7 @@ func readDuration(value string, unit time.Duration, style numberStyle) (uint32, 
 			unit = own
 		}
 		unclear := style < decimalPoint && couldBeThousands(part) && (part[len(part)-4] == ',' || style == markUnknown)
-		if unclear && unit != time.Second && unit != 0 { // no response takes thousands of seconds
+		if unclear && unit != 0 {
 			return 0, durationUnclearMark
 		}
 		number, ok := readNumber(part, style)

@@ -37,9 +37,8 @@ type evidence struct {
 	dayFirst, monthFirst, eitherOrder tally
 	shifts                            []dateShift
 
-	durations    [durationUnclearMark + 1]tally
-	implausible  tally
-	spareNumbers int
+	durations   [durationUnclearMark + 1]tally
+	implausible tally
 }
 
 // dateShift is what reading the month first adds to the requests from an index on.
@@ -150,9 +149,6 @@ func (e *evidence) notes() (notes []string) {
 		if t.count > 0 {
 			notes = append(notes, fmt.Sprintf("Response times that are unreadable or have no unit were left out: %d, the first on line %d.", t.count, t.line))
 		}
-	}
-	if 2*e.spareNumbers > e.requests {
-		notes = append(notes, "The lines end in several numbers; if one is the response time, give its position after the size with --duration-field.")
 	}
 	return notes
 }

@@ -91,6 +91,8 @@ func TestErrorsNameCauseAndFix(t *testing.T) {
 		{text: "time,path\n01/02/2024 10:00:00,/a", want: []string{"line 2", "01/02/2024", "ambiguous", "--date-order"}},
 		{text: "time,path\n13/02/24 10:00:00,/a", want: []string{"line 2", "13/02/24", "--date-order"}},
 		{text: "time,path\n13/02/2024 10:00:00,/a\n02/14/2024 10:00:00,/a", want: []string{"line 2", "line 3", "--date-order"}},
+		{text: "time,path,duration_s\n" + iso + ",/a,250", want: []string{"line 2", "over 10 s", "--duration-unit"}},
+		{text: "starting with workers=4", want: []string{"expected the common or combined format"}},
 		{text: "time,path\n2024-03-15,/a", want: []string{"line 2", "--time-layout"}},
 		{text: "time,path\n45366.5,/a", want: []string{"line 2", "45366.5", "--time-layout s, ms, us, ns or days"}},
 		{text: "time,path\n1.71050E+12,/a", want: []string{"line 2", "spreadsheet"}},
@@ -127,6 +129,9 @@ func TestTimestamps(t *testing.T) {
 			assert.Equal(t, want, s.at, value)
 		}
 	}
+	dotted, _ := newTimeReader(&Options{}).read("", "04.03.2024 12:00:00")
+	assert.Equal(t, stamp{at: noon.AddDate(0, 0, -11).UnixNano()}, dotted, "day first, with no second reading")
+	assert.True(t, newTimeReader(&Options{TimeLayout: time.Stamp}).reads("Mar 15 12:00:00"), "syslog has no year")
 	for _, value := range []string{
 		"", "200", "17105078", "20240315130405", "99999999999999999999", "1e999", "2024-02-30 10:00:00", "2024-03-15 24:00:00",
 		"2024-03-15T13:04:05+99:00", "2024-03-15 13:04:05 EST", "15/Mxr/2024:13:04:05", "0001-01-01T00:00:00Z",
@@ -149,6 +154,7 @@ func TestDecimalMarks(t *testing.T) {
 	for values, want := range map[string][]uint32{
 		"12,5|1.234|1,234":            {12_500, 1_234_000, 1234},
 		"12.5|1,234|1.234":            {12_500, 1_234_000, 1234},
+		"1.234.567|1.234|1,5":         {1_234_567_000, 1_234_000, 1500},
 		"12,345|7,120":                {12_345, 7120},
 		"1,234.5|1\u00a0234,5|1e3":    {1_234_500, 1_234_500, 1_000_000},
 		"1.5 s|20µs|1m2s":             {1_500_000, 20, 62_000_000},
@@ -167,14 +173,16 @@ func TestDecimalMarks(t *testing.T) {
 }
 
 func TestClientAddressesStayOutOfKeys(t *testing.T) {
-	text := "host,time,method,url,rt\n"
-	for i := range 10 {
-		text += fmt.Sprintf("192.0.2.%d,%s,GET,/a,0.1\n", i, iso)
+	for _, address := range []string{"192.0.2.%d", "2001:db8::%x"} {
+		text := "host,time,method,url,rt\n"
+		for i := range 16 {
+			text += fmt.Sprintf(address+",%s,GET,/a,0.1\n", i, iso)
+		}
+		log := mustRead(t, text, Options{})
+		assert.Equal(t, []string{"/a"}, log.Keys)
+		assert.Contains(t, log.Notes[0], "--host-field")
+		assert.Len(t, mustRead(t, text, Options{HostField: "host"}).Keys, 16)
 	}
-	log := mustRead(t, text, Options{})
-	assert.Equal(t, []string{"/a"}, log.Keys)
-	assert.Contains(t, log.Notes[0], "--host-field")
-	assert.Len(t, mustRead(t, text, Options{HostField: "host"}).Keys, 10)
 }
 
 func TestCaddyMessagesAreNoRequests(t *testing.T) {

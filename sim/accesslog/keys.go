@@ -33,7 +33,7 @@ func splitRequestLine(s string) (method, target string) {
 
 func isMethod(s string) bool {
 	for i := range len(s) {
-		if !isLetter(s[i]) && (i == 0 || s[i] != '-' && s[i] != '_') {
+		if !isLetter(s[i]) {
 			return false
 		}
 	}
@@ -60,8 +60,7 @@ func splitURL(s string) (host, target string) {
 
 // appendKey appends the host, path and query that a cache would key on.
 func appendKey(key []byte, host, target, query string) []byte {
-	// "_" is the name of nginx's catch-all server.
-	if !absent(host) && host != "_" {
+	if !absent(host) {
 		key = appendPrintable(key, strings.ToLower(strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")))
 		if target[0] != '/' {
 			key = append(key, ' ')

@@ -74,6 +74,14 @@ func TestFieldsAreTakenOnEvidence(t *testing.T) {
 		{at + `"uri":"/a","latencies":{"kong":1,"request":12}}`, "/a", 12_000},
 		{at + `"path":"/a","raw_path":"/a","response_code":200,"request_time":4}`, "/a", 4000},
 		{at + `"uri":"/a","latency":2500000,"latency_human":"2.5ms"}`, "/a", 2500},
+		{at + `"request":"7f3a","path":"/a"}`, "/a", 0},
+		{at + `"path":"/srv/shop/access.log","key":"/a"}`, "/a", 0},
+		{at + `"uri":"/a","requestTime":"15/Mar/2024:12:00:00 +0000","responseLatency":7}`, "/a", 7000},
+		{at + `"uri":"/a","times":3}`, "/a", 0},
+		{at + `"uri":"/a","took":"7ms","msg":` + jsonString(t, clf) + `}`, "/a", 7000},
+		{`{"date":"` + iso + `","uri":"/a","request_time":0.007}`, "/a", 7000},
+		{"time,path,duration_ms,note\n" + iso + ",/a,7", "/a", 7000},
+		{clf + ` http_host=a.example`, "a.example/a?token=secret", 0},
 		{`{"EdgeStartTimestamp":"` + iso + `","ClientRequestURI":"/a","OriginResponseDurationMs":0}`, "/a", 0},
 		{"#Fields: date-utc time-utc cs-uri-stem\n2024-03-15 12:00:00 /a", "/a", 0},
 		{clf + ` "-" "-" 0.002 1.050 0.999`, "/a?token=secret", 1_050_000},
@@ -148,10 +156,10 @@ func TestW3CFieldsMayChange(t *testing.T) {
 	log := mustRead(t, `#Fields: date time cs-uri-stem time-taken
 2024-03-15 12:00:00 /a 7
 #Date: 2024-03-15 12:00:05
-#Fields: date time time-taken c-ip cs-uri-stem
-2024-03-15 12:00:09 8 192.0.2.7 /b
+#Fields: date time time-taken cs-uri-stem
+2024-03-15 12:00:09 8 /b.html
 `, Options{})
-	assert.Equal(t, []string{"/a", "/b"}, log.Keys)
+	assert.Equal(t, []string{"/a", "/b.html"}, log.Keys)
 	assert.EqualValues(t, 8000, log.Requests[1].LoadMicros)
 	assert.Zero(t, log.Skipped)
 }
@@ -223,4 +231,17 @@ func TestJSONKeysMayChangePlaces(t *testing.T) {
 {"url":"/torn","ts":`, Options{})
 	assert.Equal(t, []string{`/a&"b"`, `/c\u0026/`, `/d\n`}, log.Keys)
 	assert.Equal(t, 1, log.Skipped)
+}
+
+func TestAStatusIsANumber(t *testing.T) {
+	log := mustRead(t, "time,path,status,status_code\n1710507845,/a,done,200\n1710507846,/b,done,500\n", Options{Keep: func(status int, _ string) bool { return status == 200 }})
+	assert.Equal(t, []string{"/a"}, log.Keys)
+}
+
+func TestAScannersPathIsNoRouteTemplate(t *testing.T) {
+	assert.Len(t, mustRead(t, "time,path\n1710507845,/items/{id}\n"+strings.Repeat("1710507845,/a\n", 20), Options{}).Keys, 2)
+}
+
+func TestNamedFieldsComeBeforeTheLineInside(t *testing.T) {
+	assert.Equal(t, []string{"/b"}, mustRead(t, `{"time":"`+iso+`","ziel":"/b","log":`+jsonString(t, clf)+`}`, Options{PathField: "ziel"}).Keys)
 }

@@ -64,8 +64,7 @@ func readPlaces(text string, prefixWords int, places []place, rec *record) flaw 
 			return flawTorn
 		}
 	}
-	// What follows is not read, but a cut in it shows that the line is torn.
-	return flawIf(!isStatus(rec.field[roleStatus]) || strings.Count(w.rest, `"`)%2 != 0, flawTorn)
+	return flawIf(!isStatus(rec.field[roleStatus]), flawTorn)
 }
 
 // read takes the place's word from w, and reports whether it fits.

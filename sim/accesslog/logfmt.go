@@ -51,7 +51,7 @@ func eachPair(text string, visit func(name, value string)) flaw {
 	}
 	for w.rest != "" {
 		pair := w.next()
-		if pair.label == "" || strings.ContainsAny(pair.label, `/?"`) {
+		if pair.label == "" {
 			continue
 		}
 		if pair.quoted && strings.Contains(pair.value, `\`) {

@@ -40,16 +40,15 @@ func (n *namedFields) mapColumns(d dialect, opts *Options) error {
 	}
 	find(roleMethod, anything)
 	// A request line is what the client sent, where nginx's uri is what a rewrite made of it.
-	find(rolePath, func(c column) bool { return c.mostly(isRequestLine) && !c.holdsRoutes() })
-	find(rolePath, func(c column) bool { return c.mostly(hasSlash) && !c.mostly(isLogFile) && !c.holdsRoutes() })
+	find(rolePath, holds(isRequestLine))
+	find(rolePath, func(c column) bool { return c.mostly(hasSlash) && !c.mostly(isLogFile) })
 	find(rolePath, func(c column) bool { return !c.mostly(isLogFile) })
 	find(roleQuery, anything)
 	find(roleStatus, holds(func(v string) bool { status, _, ok := readDecimal(v); return ok && status >= 100 && status <= 999 })) // pandas writes 200.0
 	find(roleDuration, func(c column) bool {
 		place, _ := rank(c.name, roleTime) // "request_time" can be either
-		return c.filled() && (place < 0 || !c.mostly(times.reads))
+		return place < 0 || !c.mostly(times.reads)
 	})
-	find(roleDuration, func(c column) bool { return !c.filled() })
 
 	for _, r := range []role{roleTime, rolePath} {
 		if n.index[r] < 0 {
@@ -63,7 +62,7 @@ func (n *namedFields) mapColumns(d dialect, opts *Options) error {
 	} else if path.holdsRoutes() {
 		n.notes = append(n.notes, fmt.Sprintf("The field %s holds route templates, so each route is one key, and the hit ratio is overstated.", show(path.name)))
 	}
-	if n.index[roleHost] >= 0 || given[roleHost] == none || path.mostly(isURL) {
+	if n.index[roleHost] >= 0 || given[roleHost] == none {
 		return nil
 	}
 	find(roleHost, column.filled)

@@ -37,9 +37,7 @@ func (n *namedFields) exact(name string) int {
 // around a line that says as much.
 func (n *namedFields) format(opts *Options) (*format, error) {
 	f, err := n.ownFormat(opts)
-	given := opts.fields()
-	named := slices.ContainsFunc(given[:], func(name string) bool { return name != "" && name != none })
-	if err == nil && (f.fields[roleDuration] != "" || named) {
+	if err == nil && f.fields[roleDuration] != "" {
 		return f, nil
 	}
 	for i, c := range n.columns {
@@ -140,10 +138,8 @@ func (n *namedFields) unitOf(c column, d dialect) time.Duration {
 		return time.Millisecond
 	case c.name == "time-taken" && n.name == "w3c":
 		return time.Second
-	case usual == time.Second && whole && conventionalUnits[plainName(c.name)] != 0 && slices.ContainsFunc(c.values, isPositive):
+	case usual == time.Second && whole && conventionalUnits[plainName(c.name)] != 0:
 		return 0 // nginx writes decimals, and others use its names for milliseconds
 	}
 	return usual
 }
-
-func isPositive(s string) bool { return allDigits(s) && s != "0" }

@@ -33,7 +33,6 @@ type record struct {
 
 	// Of a line in the common format:
 	duration selector // where the duration stood
-	spare    bool     // it has numbers of which one might be a duration
 }
 
 // flaw says why a line is skipped. It never quotes the line, whose URL may

@@ -32,7 +32,7 @@ func findHeader(sample []line, opts *Options) (*table, bool) {
 	names := func(cells []string, r role) bool {
 		return slices.ContainsFunc(cells, func(cell string) bool {
 			place, _ := rank(cell, r)
-			return isName(cell) && place >= 0 || given[r] != "" && plainName(cell) == plainName(given[r])
+			return place >= 0 || given[r] != "" && plainName(cell) == plainName(given[r])
 		})
 	}
 	for i, l := range sample[:min(len(sample), headerSearchLines)] {
@@ -82,9 +82,6 @@ func likelyHeader(sample []line) *table {
 
 // fields finds the table's columns, with their values in the sample.
 func (t *table) fields(sample []line) *namedFields {
-	for t.names[len(t.names)-1] == "" && len(t.names) > 1 {
-		t.names = t.names[:len(t.names)-1]
-	}
 	n := &namedFields{name: "csv", parser: t.parser, headerLine: t.header.number, table: t}
 	if t.w3c {
 		n.name = "w3c"
