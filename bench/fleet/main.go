@@ -7,7 +7,7 @@
 //
 // These have their nodes in one process:
 //
-//	go run ./fleet [-keys 100000] [-speed 1] [gap] [empty] [posts] [unrelated] [slow] [steady]
+//	go run ./fleet [-keys 100000] [-speed 1] [gap] [empty] [posts] [unrelated] [slow] [steady] [idle]
 //
 // Without names it runs them all. It prints each figure beside its target.
 package main
@@ -47,7 +47,7 @@ var scenarios = []scenario{
 	{"burst", (*bench).burst}, {"unprotected", (*bench).unprotected}, {"forty", (*bench).forty},
 	{"hot", (*bench).hot}, {"outage", (*bench).outage}, {"delete", (*bench).delete},
 	{"gap", (*bench).gap}, {"empty", (*bench).empty}, {"posts", (*bench).posts},
-	{"unrelated", (*bench).unrelated}, {"slow", (*bench).slow}, {"steady", (*bench).steady},
+	{"unrelated", (*bench).unrelated}, {"slow", (*bench).slow}, {"steady", (*bench).steady}, {"idle", (*bench).idle},
 }
 
 func main() {
