@@ -15,6 +15,18 @@ import (
 
 // Cache holds values by key, loads those it lacks, and refreshes those in use
 // before they expire. It is safe for concurrent use.
+//
+// Most programs need only [Cache.Get], [Cache.GetMany], [Cache.Set], [Cache.Delete],
+// [Cache.DeleteTag], [Cache.Reload], [Cache.Stats], and [Cache.Shutdown] or [Cache.Close].
+//
+// The rest are for special needs:
+//
+//   - Other reads: [Cache.Fetch], [Cache.ReloadIfOlder], [Cache.Lookup] and [Cache.Peek].
+//   - Other invalidations: [Cache.Clear], [Cache.DeleteTags], [Cache.ExpireTag] and [Cache.SetResult].
+//   - Looking inside: [Cache.Len], [Cache.All], [Cache.Entries] and [Cache.Inspect].
+//   - Operating: [Cache.Save], [Cache.Restore], [Cache.Resize], [Cache.SetTTL] and [Cache.Admit].
+//   - Building another cache on this one: [Cache.Hit], [Cache.FetchWith],
+//     [Cache.FetchWithBooking], [Cache.ReloadWith] and [Cache.Current].
 type Cache[K comparable, V any] struct {
 	core  *core.Core[K, V]
 	watch *clock.Stopwatch
@@ -146,7 +158,8 @@ func (c *Cache[K, V]) Len() int { return c.core.Len() }
 
 // Close empties the cache, cancels the contexts of its loads, and releases their
 // callers with [ErrClosed]. It waits for OnRemove and OnLoad, unless one of them has
-// called it, but not for loaders. Closing again does nothing. The only error is [ErrRemote].
+// called it. Unlike [Cache.Shutdown] it does not wait for loaders.
+// Closing again does nothing. The only error is [ErrRemote].
 func (c *Cache[K, V]) Close() error { return c.engine.Close() }
 
 // Shutdown closes the cache gracefully. Loads that have begun answer their callers and reach

@@ -7,6 +7,21 @@
 // even if no call is in progress by then. Readers neither wait nor get an expired
 // value, and the origin sees one load.
 //
+// # What most programs need
+//
+// Make a cache with [New], a TTL and a loader:
+//
+//	users, err := xfetch.New(xfetch.Options[int64, User]{TTL: time.Minute, Load: loadUser})
+//
+// Then:
+//
+//   - [Cache.Get] and [Cache.GetMany] read, and load what is missing.
+//   - [Cache.Set], [Cache.Delete], [Cache.DeleteTag] and [Cache.Reload] follow a change at the origin.
+//   - [Cache.Stats] counts hits, misses and loads.
+//   - [Cache.Shutdown] or [Cache.Close] ends it.
+//
+// The other methods are for special needs, and [Cache] lists them by purpose.
+//
 // # Promises
 //
 //  1. An expired value is never returned, unless a stale option allows it.
@@ -21,6 +36,6 @@
 //  8. Memory and goroutines are bounded, and expired values are released without being read.
 //  9. No loader or callback runs under a lock.
 //  10. The cache works inside testing/synctest, and Close releases every caller.
-//  11. An overload is never made worse: a congested origin gets only the loads that
-//     it can answer in time.
+//  11. It refuses no work that would have been answered without it, and an overloaded
+//     origin stays useful to everyone who shares it.
 package xfetch

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
@@ -205,4 +206,61 @@ func Example_softTimeout() {
 	}
 	fmt.Println(cache.Get(ctx, "rates"))
 	// Output: the last known rates <nil>
+}
+
+func ExampleOptions_maxBatch() {
+	names := map[int]string{1: "Ada", 2: "Grace"}
+	users, _ := xfetch.New(xfetch.Options[int, string]{
+		TTL:      time.Minute,
+		MaxBatch: 100, // concurrent Gets share a query
+		LoadMany: func(_ context.Context, ids []int) (map[int]string, error) {
+			found, failed := map[int]string{}, xfetch.KeyErrors[int]{}
+			for _, id := range ids {
+				if id < 0 {
+					failed[id] = errors.New("not a user ID") // the batch's other keys are unharmed
+				} else if name, ok := names[id]; ok {
+					found[id] = name
+				}
+			}
+			return found, failed
+		},
+	})
+	defer users.Close()
+
+	var answers [3]string
+	var requests sync.WaitGroup
+	for i, id := range []int{1, -1, 3} {
+		requests.Go(func() {
+			name, err := users.Get(context.Background(), id)
+			answers[i] = fmt.Sprintf("%q %v", name, err)
+		})
+	}
+	requests.Wait()
+	fmt.Println(strings.Join(answers[:], "\n"))
+	// Output:
+	// "Ada" <nil>
+	// "" not a user ID
+	// "" xfetch: not found
+}
+
+func ExampleOptions_loadResult() {
+	published := []string{"old"}
+	keySets, _ := xfetch.New(xfetch.Options[string, []string]{
+		TTL: time.Minute, // for a result that names no expiry
+		LoadResult: func(context.Context, string, *[]string) (xfetch.Result[[]string], error) {
+			const maxAge = time.Hour // as the response's Cache-Control says
+			return xfetch.Result[[]string]{Value: published, Expires: time.Now().Add(maxAge)}, nil
+		},
+	})
+	defer keySets.Close()
+	ctx := context.Background()
+
+	fmt.Println(keySets.Get(ctx, "https://issuer.example"))
+	published = []string{"old", "new"}
+	time.Sleep(20 * time.Millisecond)
+	// A token names a key ID that the set lacks.
+	fmt.Println(keySets.ReloadIfOlder(ctx, "https://issuer.example", time.Millisecond))
+	// Output:
+	// [old] <nil>
+	// [old new] <nil>
 }

@@ -33,7 +33,8 @@ const (
 	defaultLoadTimeout = 30 * time.Second
 )
 
-// Options configure a [Cache]. Only TTL is required.
+// Options configure a [Cache]. Only TTL is required. Most programs also set Load or
+// LoadMany, and perhaps MaxEntries, NotFoundTTL, StaleIfError and Tags.
 type Options[K comparable, V any] struct {
 	// Name is in every line that the cache logs, as the attribute "cache".
 	Name string
@@ -59,7 +60,8 @@ type Options[K comparable, V any] struct {
 	MaxBatch int
 
 	// Tags returns the names by which DeleteTag can drop a value. It is called for each
-	// value that is loaded, set or restored, and adds to any tags of its Result.
+	// value that is loaded, set or restored, and adds to any tags of its Result. A
+	// not-found has no value, so with this option any DeleteTag drops it.
 	Tags func(key K, value V) []string
 	// Expires returns when a value must expire at the latest, such as a token's own
 	// expiry, or the zero time. It is called as Tags is, and can only shorten a life.
@@ -102,7 +104,8 @@ type Options[K comparable, V any] struct {
 	// until the origin is congested: the cache then finds a limit by itself.
 	MaxConcurrentLoads int
 	// Class names the tenant, shard or backend that a key's loads go to. One that hangs,
-	// fails or floods the origin then leaves the others their loads and retries. It must be quick.
+	// fails or floods the origin then leaves the others their loads and retries, and no
+	// call of LoadMany has keys of two. It must be quick, and give a key the same name each time.
 	Class func(key K) string
 	// DisableAdaptiveLimit leaves a congested origin with no limit but MaxConcurrentLoads.
 	DisableAdaptiveLimit bool
@@ -124,6 +127,8 @@ type Options[K comparable, V any] struct {
 	// OnLoad is called once for each load of a key from the origin, however it ends. It
 	// runs in the background once the load's callers have their answer, and may call the
 	// cache. Its context has the load's values, and does not end. A panic is logged.
+	//
+	// No call of OnLoad or OnRemove is dropped. While too many wait, so do new misses.
 	OnLoad func(ctx context.Context, key K, event LoadEvent)
 	// Trace begins a span for each call of a loader, before it queues or asks Remote:
 	// see package xfetchotel. It is given the values from LoadContext, and returns those
