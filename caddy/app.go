@@ -171,7 +171,7 @@ func (a *App) makePlans(log *slog.Logger) {
 				if directive, ok := handler.(*Handler); ok && u.plans[directive] == nil {
 					u.plans[directive] = newPlan(u, directive, approach, server, name)
 					for _, warning := range u.plans[directive].warnings {
-						log.Warn(warning, "upstream", u.origin, "hosts", approach.hosts())
+						log.Warn(warning, "upstream", u.origin, "site", directive.site)
 					}
 				}
 			}

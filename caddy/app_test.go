@@ -122,6 +122,29 @@ func TestAdminAPI(t *testing.T) {
 	r.stored("/p/a", "2 /p/a")
 }
 
+func TestAnOperatorCanSeeWhyRequestsMiss(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.tryLoad("", "http://shop.exampleSITE {;xfetch;handle_path /app/* {;reverse_proxy ORIGIN;};};http://SITE {;xfetch;reverse_proxy ORIGIN;}"))
+	r.stored("/app/items/1", "1 /items/1")
+	r.get("/app/items/2", "Cookie", "consent=secret")
+	r.get("/app/items/1", "Host", "made-up.example")
+	admin := func(method, path string) string {
+		_, body := r.send(method, "http://"+r.admin+path)
+		return body
+	}
+	assert.JSONEq(t, `{"routes": [{"host": "shop.example", "route": "/app/items/*", "requests": 3, "results": [
+		{"outcome": "hit", "requests": 1}, {"outcome": "miss", "reason": "uri-miss", "requests": 1},
+		{"outcome": "pass", "reason": "credentials", "credential": "cookie:consent", "requests": 1}]}]}`, admin("GET", "/xfetch/routes?limit=1"))
+	assert.Contains(t, admin("GET", "/xfetch/stored?url=http://shop.example/app/items/1"), `"total": 1`)
+
+	exposed := admin("GET", "/metrics")
+	assert.Regexp(t, `outcome="hit".*site="shop.example"} 1`, exposed)
+	assert.Regexp(t, `outcome="miss".*site="`+r.site+`"} 1`, exposed)
+	assert.NotContains(t, exposed, "made-up")
+	assert.JSONEq(t, `{"dropped": 1}`, admin("POST", "/xfetch/purge?all=true&host=shop.example"))
+	assert.Contains(t, r.status("/app/items/1", "Host", "made-up.example"), "hit")
+}
+
 func TestNodesShareThroughRedis(t *testing.T) {
 	r := newRig(t)
 	address := "redis://" + redistest.Start(t).Addr

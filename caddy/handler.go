@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -38,6 +40,7 @@ type Handler struct {
 	Rules []httpcache.Rule `json:"rules,omitempty"`
 
 	rules *httpcache.RuleSet
+	site  string // its label in metrics
 }
 
 // CaddyModule returns the Caddy module information.
@@ -61,8 +64,18 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	app.servers[server] = true
+	app.servers[server], h.site = true, loadingSite(server)
 	return wrapUpstreams(server, ctx.Modules())
+}
+
+// loadingSite names the site that is being loaded: by its first host, or else by the server's address.
+func loadingSite(server *caddyhttp.Server) string {
+	if i := slices.IndexFunc(server.Routes, isUnloaded); i >= 0 {
+		if hosts := hostsOf(&server.Routes[i]); len(hosts) > 0 {
+			return hosts[0]
+		}
+	}
+	return strings.Join(server.Listen, " ")
 }
 
 // markVar is the variable that holds a request's [mark].

@@ -66,7 +66,7 @@ func newPlan(u *upstream, directive *Handler, a *approach, server *caddyhttp.Ser
 	}
 	var hosts []string
 	if slices.Contains(p.fields, "Host") { // the client's is lost, so the site's names stand for it
-		hosts = a.hosts()
+		hosts = hostsOf(a.sites...)
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %q %q %q %q", encoded(u.settings), serverName, hosts, directive.Key, directive.Unkeyed, directive.Allow))
 	p.name = base64.RawURLEncoding.EncodeToString(sum[:12])

@@ -89,9 +89,9 @@ func (s *survey) note(u *upstream, before handlers) {
 	a.before, a.sites = append(a.before, before...), append(a.sites, s.site)
 }
 
-// hosts returns the names that the sites answer to.
-func (a *approach) hosts() (hosts []string) {
-	for _, site := range a.sites {
+// hostsOf returns the names that sites answer to.
+func hostsOf(sites ...*caddyhttp.Route) (hosts []string) {
+	for _, site := range sites {
 		for _, matcher := range slices.Concat(site.MatcherSets...) {
 			if host, ok := matcher.(*caddyhttp.MatchHost); ok {
 				hosts = append(hosts, *host...)

@@ -95,7 +95,7 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyh
 	route := httpcache.Route{
 		Next: c.serve, Refresh: c.forRefresh, Rules: m.directive.rules, Bypass: p.bypass,
 		URL: c.state.originalURL, Scope: p.scope(r, m, &c.state), LaterFields: p.laterFields, User: userOf(r),
-		Origin: u.origin, MaxConcurrentLoads: m.directive.MaxConcurrentLoads,
+		Site: m.directive.site, Origin: u.origin, MaxConcurrentLoads: m.directive.MaxConcurrentLoads,
 	}
 	if strings.Contains(u.origin, "{") {
 		route.Origin = replacerOf(r.Context()).ReplaceAll(u.origin, "")

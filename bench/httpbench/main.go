@@ -9,14 +9,17 @@
 //
 // The scenarios are:
 //
-//	hits      hits a second
-//	caddy     the same inside Caddy
-//	graphql   hits on a GraphQL query, beside those on a GET
-//	misses    misses and passes a second
-//	expiry    latency and staleness while a hot URL expires
-//	overload  answers during and after a burst that the origin cannot serve
-//	memory    resident memory under slow clients (Linux only)
-//	app       hit ratios in front of a running application: see -app
+//	hits              hits a second
+//	caddy             the same inside Caddy
+//	graphql           hits on a GraphQL query, beside those on a GET
+//	caddy-encode      hits under Caddy's encode
+//	caddy-misses      misses and passes a second, against Caddy with no cache
+//	caddy-neighbours  answers beside a hung site, long polls and a flood, in Caddy and nginx
+//	misses            misses and passes a second
+//	expiry            latency and staleness while a hot URL expires
+//	overload          answers during and after a burst that the origin cannot serve
+//	memory            resident memory under slow clients (Linux only)
+//	app               hit ratios in front of a running application: see -app
 package main
 
 import (
@@ -34,8 +37,8 @@ import (
 var (
 	xfetchPath  = flag.String("xfetch", "xfetch", "the xfetch binary")
 	caddyPath   = flag.String("caddy", "caddy", "a Caddy binary with xfetch, and for the caddy and graphql scenarios with Souin")
-	burst       = flag.Duration("burst", 30*time.Second, "overload: length of the burst")
-	only        = flag.String("only", "", "overload: run only the server of this name")
+	burst       = flag.Duration("burst", 30*time.Second, "overload and caddy-neighbours: length of the burst")
+	only        = flag.String("only", "", "overload and caddy-neighbours: run only the server of this name")
 	appURL      = flag.String("app", "", "app: the application's URL")
 	appPaths    = flag.String("paths", "", "app: a file with one request's path on each line")
 	appSession  = flag.String("session", "", "app: the Cookie header of a user who is logged in")
@@ -63,7 +66,7 @@ func main() {
 
 func run(scenarios []string) error {
 	if len(scenarios) == 0 {
-		return errors.New("name a scenario: hits, caddy, graphql, misses, expiry, overload, memory or app")
+		return errors.New("name a scenario: hits, caddy, caddy-encode, caddy-misses, caddy-neighbours, graphql, misses, expiry, overload, memory or app")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -75,6 +78,7 @@ func run(scenarios []string) error {
 	for _, name := range scenarios {
 		scenario, ok := map[string]func(context.Context) error{
 			"hits": rig.hits, "caddy": rig.caddyHits, "graphql": rig.graphQLHits, "misses": rig.misses,
+			"caddy-encode": rig.caddyEncode, "caddy-misses": rig.caddyMisses, "caddy-neighbours": rig.caddyNeighbours,
 			"expiry": rig.expiry, "overload": rig.overload, "memory": rig.memory, "app": rig.app,
 		}[name]
 		if !ok {
