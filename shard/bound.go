@@ -11,6 +11,17 @@ type Bounds struct {
 	Entries, Bytes int64 // math.MaxInt64 for no bound
 }
 
+// Stated returns the bounds as a [Config] has them.
+func (b Bounds) Stated() (maxEntries int, maxBytes int64) {
+	if b.Entries != math.MaxInt64 {
+		maxEntries = int(b.Entries)
+	}
+	if b.Bytes != math.MaxInt64 {
+		maxBytes = b.Bytes
+	}
+	return maxEntries, maxBytes
+}
+
 func newBounds(maxEntries int, maxBytes int64) *Bounds {
 	b := &Bounds{Entries: int64(maxEntries), Bytes: maxBytes}
 	if maxEntries == 0 {

@@ -31,13 +31,12 @@ func newStripedCounter() stripedCounter {
 	return stripedCounter{stripes: make([]stripe, max(runtime.NumCPU(), runtime.GOMAXPROCS(0))), shared: new(stripe)}
 }
 
-// addPinned needs the goroutine pinned to the processor.
-func (c *stripedCounter) addPinned(processor int) {
+// addPinned needs the goroutine pinned to the processor. It returns the stripe's count.
+func (c *stripedCounter) addPinned(processor int) uint64 {
 	if uint(processor) < uint(len(c.stripes)) {
-		c.stripes[processor].raise()
-	} else {
-		atomic.AddUint64(&c.shared.n, 1)
+		return c.stripes[processor].raise()
 	}
+	return atomic.AddUint64(&c.shared.n, 1)
 }
 
 func (c *stripedCounter) sum() uint64 {

@@ -4,4 +4,4 @@ package shard
 
 import "sync/atomic"
 
-func (s *stripe) raise() { atomic.AddUint64(&s.n, 1) }
+func (s *stripe) raise() uint64 { return atomic.AddUint64(&s.n, 1) }

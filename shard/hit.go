@@ -65,8 +65,16 @@ func (t *Table[K, V]) Hit(key *K, ignoreRule bool) *entry.Entry[K, V] {
 	}
 
 	Touch(&e.Life)
-	t.hits.addPinned(procPin())
+	count := t.hits.addPinned(procPin())
 	procUnpin()
+	if r := t.recorder.Load(); r != nil && !ignoreRule {
+		if r.InFleet() {
+			hash = t.Hash(e.Key)
+		}
+		if r.Takes(hash) {
+			r.Read(hash, ceiling, count)
+		}
+	}
 	return e
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/own"
+	"github.com/xfetch/xfetch/internal/recording"
 )
 
 const (
@@ -40,12 +41,13 @@ type Config[K comparable] struct {
 // Lock order: a shard, then one of a segment of the index, a stripe of the names and
 // the sweeper. The holder of a shard never waits for another, except in Clear.
 type Table[K comparable, V any] struct {
-	index  index[K, V]
-	watch  *clock.Stopwatch
-	hits   stripedCounter
-	shards []Shard[K, V]
-	keys   own.Copier[K]
-	hashBy func(K) uint64
+	index    index[K, V]
+	watch    *clock.Stopwatch
+	hits     stripedCounter
+	recorder atomic.Pointer[recording.Recorder]
+	shards   []Shard[K, V]
+	keys     own.Copier[K]
+	hashBy   func(K) uint64
 
 	observer Observer[K, V]
 	bounds   atomic.Pointer[Bounds]

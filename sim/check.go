@@ -47,6 +47,9 @@ func (w Workload) resolve() (Workload, error) {
 		}
 		duration = min(cmp.Or(float64(w.Duration), span), span-warmup)
 		w.Keys, w.Rate = len(w.Log.Keys), float64(len(w.Log.Requests))/max(1, span/float64(time.Second))
+		if w.Recording != nil {
+			w.Rate = w.Recording.between(0, time.Duration(span)).Reads / max(1, span/float64(time.Second))
+		}
 	}
 	seconds := (warmup + duration) / float64(time.Second)
 	if reads := w.Rate * seconds; w.Log == nil && reads > maxReads {
@@ -89,6 +92,8 @@ func (w *Workload) checkFields() error {
 		require(!w.Preload || len(w.Log.Keys) <= maxKeys/max(1, w.Instances),
 			"Preload of the log's keys (%d) times Instances (%d) is over the limit of %d", len(w.Log.Keys), w.Instances, maxKeys)
 	}
+	require(w.Recording == nil || w.Log != nil && len(w.Log.Requests) == len(w.Recording.reads) && len(w.Log.Keys) == len(w.Recording.keys),
+		"Recording must go with its own Log")
 	require(slices.Contains([]Arrivals{Poisson, Bursty, Even}, w.Arrivals), "Arrivals must be poisson, bursty or even, not %q", w.Arrivals)
 	require(slices.Contains([]Tier{NoTier, SharedTier, LockedTier}, w.Tier), "Tier must be none, shared or locked, not %q", w.Tier)
 	require(w.TTL != 0, "TTL must be positive")

@@ -111,7 +111,11 @@ func (l *load) answered(err error) {
 		result = sched.Failed
 	}
 	l.endCall()
-	l.end(result, outcome{Err: err, Took: l.world.time.Elapsed() - l.call.began})
+	out := outcome{Err: err, Took: l.world.time.Elapsed() - l.call.began}
+	if p := l.world.player; p != nil {
+		p.shape(&out, l.Key, l.world.time.now())
+	}
+	l.end(result, out)
 }
 
 func (l *load) endCall() {

@@ -14,14 +14,19 @@ const defaultMaxEntries = 100_000
 // literal, as gofmt would write it.
 func (t *Tuning) Options(p Point) string {
 	w := &t.Workload
+	overHTTP := w.Recording != nil && w.Recording.HTTP
 	fields := [][2]string{{"TTL", durationSource(w.TTL)}}
 	add := func(name string, value any) { fields = append(fields, [2]string{name, fmt.Sprint(value)}) }
 	add("Refresh", map[Strategy]string{Singleflight: "xfetch.Never", SWR: "xfetch.Never", Classic: "xfetch.Classic", Adaptive: "xfetch.Adaptive"}[p.Strategy])
 	if p.Beta != 0 {
 		add("Beta", p.Beta)
 	}
-	if p.Stale > 0 {
-		add("StaleWhileRevalidate", durationSource(p.Stale))
+	cfg := p.configure(w)
+	if cfg.Jitter > 0 {
+		add("Jitter", cfg.Jitter)
+	}
+	if cfg.StaleWhileRevalidate > 0 {
+		add("StaleWhileRevalidate", durationSource(cfg.StaleWhileRevalidate))
 	}
 	if w.StaleIfError > 0 {
 		add("StaleIfError", durationSource(w.StaleIfError))
@@ -35,12 +40,18 @@ func (t *Tuning) Options(p Point) string {
 		add("MaxEntries", ceilDiv(p.PeakEntries, defaultMaxEntries)*defaultMaxEntries)
 	}
 
+	name := "xfetch.Options[K, V]"
+	if overHTTP {
+		name = "httpcache.Options"
+		fields = slices.DeleteFunc(fields, func(f [2]string) bool { return f[0] != "Refresh" && f[0] != "Beta" })
+	}
+
 	width := 0
 	for _, f := range fields {
 		width = max(width, len(f[0])+1)
 	}
 	var source strings.Builder
-	source.WriteString("xfetch.Options[K, V]{\n")
+	source.WriteString(name + "{\n")
 	for _, f := range fields {
 		fmt.Fprintf(&source, "\t%-*s %s,\n", width, f[0]+":", f[1])
 	}

@@ -14,6 +14,7 @@ const (
 	keyStream
 	sampleStream
 	burstStream
+	unseenStream
 )
 
 // golden scatters small numbers over a generator's state.

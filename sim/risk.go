@@ -38,15 +38,21 @@ func keysAtRisk(w *Workload, p *population, n int) []KeyRisk {
 	return top
 }
 
+// readsByKey needs a log.
+func (w *Workload) readsByKey() []float64 {
+	reads := make([]float64, w.Keys)
+	for i, r := range w.replayed() {
+		reads[r.Key] += w.Weight(i)
+	}
+	return reads
+}
+
 func readRates(w *Workload, p *population) func(key) float64 {
 	if w.Log == nil {
 		return func(k key) float64 { return p.rates[k] }
 	}
-	reads := make([]uint32, w.Keys)
-	for _, r := range w.replayed() {
-		reads[r.Key]++
-	}
-	return func(k key) float64 { return float64(reads[k]) / max(1, w.end().Seconds()) }
+	reads := w.readsByKey()
+	return func(k key) float64 { return reads[k] / max(1, w.end().Seconds()) }
 }
 
 // meanLoadTimes goes by a key's logged response times, if it has any.

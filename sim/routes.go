@@ -19,7 +19,7 @@ const (
 
 // Route is the result for the keys whose paths are the same but for their IDs.
 type Route struct {
-	Pattern               string // such as "/images/*", spelt as in a rule
+	Pattern               string // such as "/images/*", spelt as in a rule; or a recorded class, which is untrusted text
 	Reads                 int64
 	Keys                  int
 	Baseline, Recommended RouteResult
@@ -33,16 +33,21 @@ type RouteResult struct {
 
 type routeCount struct{ waited, loads int64 }
 
+// routeOf returns a logged key's route, or a recorded key's class.
+func (w *Workload) routeOf(k int) string {
+	if w.Recording != nil {
+		return cmp.Or(w.Recording.keys[k].class, "*")
+	}
+	return logkey.Route(w.Log.Keys[k])
+}
+
 // findRoutes returns the busiest routes of a log, then [OtherRoutes], and each key's place among them.
 func findRoutes(w *Workload) (patterns []string, places []uint8) {
-	readsOf := make([]uint32, w.Keys)
-	for _, r := range w.replayed() {
-		readsOf[r.Key]++
-	}
+	readsOf := w.readsByKey()
 	reads := map[string]int64{}
-	for k, name := range w.Log.Keys {
+	for k := range w.Log.Keys {
 		// The root's prefix would overlap every other route.
-		if r := logkey.Route(name); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
+		if r := w.routeOf(k); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
 			reads[r] += int64(readsOf[k])
 		}
 	}
@@ -51,8 +56,8 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	})
 	busiest = busiest[:min(len(busiest), routesListed)]
 	places = make([]uint8, w.Keys)
-	for k, name := range w.Log.Keys {
-		place := slices.Index(busiest, logkey.Route(name))
+	for k := range w.Log.Keys {
+		place := slices.Index(busiest, w.routeOf(k))
 		if place < 0 {
 			place = len(busiest)
 		}
@@ -67,11 +72,12 @@ func (s *sweeper) routes(t *Tuning) []Route {
 		return nil
 	}
 	routes, seen := make([]Route, len(s.keys.routes)), make([]bool, w.Keys)
-	for _, r := range w.replayed() {
+	reads := make([]float64, len(routes))
+	for i, r := range w.replayed() {
 		if route := &routes[s.keys.routeOf[r.Key]]; r.At >= w.Warmup {
-			route.Reads++
+			reads[s.keys.routeOf[r.Key]] += w.Weight(i)
 			if !seen[r.Key] {
-				route.Keys++
+				route.Keys += w.sample()
 			}
 			seen[r.Key] = true
 		}
@@ -79,13 +85,14 @@ func (s *sweeper) routes(t *Tuning) []Route {
 	recommended := slices.Index(s.policies, t.Recommendation.Point.Policy)
 	for i := range routes {
 		mean := func(policy int) (sum RouteResult) {
-			reads := float64(max(1, routes[i].Reads)) * float64(len(s.trials))
+			reads := max(1, reads[i]) * float64(len(s.trials))
 			for _, trial := range s.trials {
 				count := trial.results[policy].routes[i]
 				sum.Waited, sum.LoadShare = sum.Waited+float64(count.waited), sum.LoadShare+float64(count.loads)
 			}
 			return RouteResult{sum.Waited / reads, sum.LoadShare / reads}
 		}
+		routes[i].Reads = int64(reads[i]) * int64(w.sample())
 		routes[i].Pattern, routes[i].Baseline, routes[i].Recommended = s.keys.routes[i], mean(0), mean(recommended)
 	}
 	return slices.DeleteFunc(routes, func(r Route) bool { return r.Reads == 0 })

@@ -20,7 +20,7 @@ type Progress func(done, total int64)
 type Config struct {
 	Workload   Workload
 	Strategies []Strategy // nil means all of [Strategies]
-	Beta       float64    // for XFetchPaper, Classic and Adaptive; zero means 1
+	Beta       float64    // for XFetchPaper, Classic and Adaptive; zero means 1, or a recorded cache's own
 	Window     float64    // the share of a life in which RefreshAhead refreshes; zero means 0.1
 	Seed       uint64
 	Progress   Progress // may be nil
@@ -63,9 +63,10 @@ func (cfg Config) resolve() (Workload, []Policy, error) {
 	if len(strategies) == 0 {
 		strategies = Strategies()
 	}
+	beta := cmp.Or(cfg.Beta, cfg.Workload.ownPolicy().Beta, 1)
 	policies := make([]Policy, len(strategies))
 	for i, s := range strategies {
-		policies[i] = newPolicy(s, cmp.Or(cfg.Beta, 1), cmp.Or(cfg.Window, defaultWindow))
+		policies[i] = newPolicy(s, beta, cmp.Or(cfg.Window, defaultWindow))
 	}
 	w, err := cfg.Workload.resolve()
 	return w, policies, errors.Join(err, checkPolicies(policies))

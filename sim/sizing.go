@@ -52,7 +52,8 @@ func (s *sweeper) tryBounds(ctx context.Context, t *Tuning) error {
 	// Shards fill unevenly, so a cache evicts a little before it is full.
 	needed := best.PeakEntries + best.PeakEntries/2
 	if w.MaxEntries > 0 { // the peak is then no guide, and a cache of every key may not fit the memory
-		needed = min(4*min(w.MaxEntries, w.Keys), 2*w.Keys)
+		keys := w.Keys * w.sample()
+		needed = min(4*min(w.MaxEntries, keys), 2*keys)
 	}
 	bounds := roundBounds(needed)
 	bounds = bounds[max(0, len(bounds)-boundsTried):]

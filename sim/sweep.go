@@ -139,6 +139,9 @@ func (cfg SweepConfig) policies() []Policy {
 		if settings == nil {
 			settings = defaults
 		}
+		if own := cfg.Workload.ownPolicy(); like == (Policy{Strategy: own.Strategy}) {
+			settings = append(slices.Clip(settings), own.Beta)
+		}
 		for _, setting := range slices.Compact(slices.Sorted(slices.Values(settings))) {
 			policies = append(policies, like.with(setting))
 		}

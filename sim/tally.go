@@ -183,10 +183,9 @@ func (t *tally) endStampede(f *flight, began, ended time.Duration) {
 	}
 }
 
-func (t *tally) summary() Result {
+func (t *tally) summary(w *Workload) Result {
 	r := t.result
 	r.Waited = t.waits.count
-	r.Wait, r.Latency = t.waits.percentiles(r.Waited), t.waits.percentiles(r.Requests)
 	r.PeakLoads = slices.Max(r.Series.Peaks)
 
 	var loads int64
@@ -201,5 +200,9 @@ func (t *tally) summary() Result {
 
 	slices.Sort(r.Gaps.Samples)
 	r.Gaps.Mean = time.Duration(t.gapSeconds / float64(max(1, r.Gaps.Count)) * float64(time.Second))
+	if w.Recording != nil {
+		w.Recording.scale(&r, w)
+	}
+	r.Wait, r.Latency = t.waits.percentiles(t.waits.count), t.waits.percentiles(r.Requests/int64(w.sample()))
 	return r
 }

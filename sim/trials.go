@@ -62,7 +62,7 @@ func runTrials(ctx context.Context, w *Workload, keys *population, policies []Po
 					progress.add(int64(len(batch) * len(worlds)))
 				}
 				for i, world := range worlds {
-					trials[t].results[places[i]] = world.end()
+					trials[t].results[places[i]] = world.end(w)
 				}
 				return nil
 			})
@@ -81,7 +81,7 @@ func runTrials(ctx context.Context, w *Workload, keys *population, policies []Po
 
 // repeatsOnEverySeed returns a test for the policies that draw nothing at random in w.
 func repeatsOnEverySeed(w *Workload) func(Policy) bool {
-	fixed := w.Log != nil && w.Instances == 1 && !w.Preload && allTimed(w.Log)
+	fixed := w.Log != nil && w.Recording == nil && w.Instances == 1 && !w.Preload && allTimed(w.Log)
 	return func(p Policy) bool { return fixed && !p.Strategy.hasBeta() && p.Strategy != Jitter }
 }
 

@@ -44,6 +44,8 @@ type Workload struct {
 	// Log replaces the four fields above. Its response times are the load times;
 	// LoadTime and LoadSigma serve for requests that have none.
 	Log *accesslog.Log
+	// Recording goes with the Log that [ReplayRecordings] made.
+	Recording *Recording
 
 	TTL          time.Duration
 	StaleIfError time.Duration // for every strategy
@@ -130,6 +132,9 @@ func (w *Workload) input(reads int64) Input {
 	in := Input{Requests: reads, Keys: w.Keys}
 	if w.Log != nil {
 		in.Skipped = w.Log.Skipped
+	}
+	if w.Recording != nil {
+		in.Requests, in.Keys = int64(w.Recording.between(0, w.end()).Reads+0.5), w.Keys*w.sample()
 	}
 	return in
 }

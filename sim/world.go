@@ -45,7 +45,8 @@ type world struct {
 	routing   *rand.Rand
 	classes   *classes
 	origin    origin
-	tier      *tier // nil if the instances share nothing
+	tier      *tier   // nil if the instances share nothing
+	player    *player // nil unless a recording is replayed
 	loads     map[*flight]*load
 	waiting   int  // reads, over all loads
 	ended     bool // no refresh may begin
@@ -82,6 +83,9 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 			in.sched = sched.New(sched.Config{Watch: exact, Timeout: loadTimeout})
 			in.Drive(core.Driver[key, struct{}]{Alarm: exact, HasRoom: in.mayRefresh, Start: s.starter(in, 0)})
 		}
+	}
+	if r := w.Recording; r != nil {
+		s.player = &player{Recording: r, world: s, pending: r.changes, random: unseenStream.random(seed)}
 	}
 	if w.Tier != NoTier {
 		s.tier = newTier(s, w.Tier == LockedTier && s.coalesces)
@@ -124,6 +128,20 @@ func (s *world) preload(ctx context.Context, keys int) {
 // play answers reads, which come in order of time.
 func (s *world) play(reads []read) error {
 	s.tally.countRequests(reads)
+	if s.player != nil {
+		s.player.play(reads)
+	} else {
+		s.deal(reads)
+	}
+	if loads := max(len(s.loads), s.origin.calls); loads > maxLoadsInFlight || s.waiting > maxWaitingReads {
+		return fmt.Errorf("sim: %s has %d loads in flight with %d reads waiting, and the limits are %d and %d: lower the rate or the load time",
+			s.tally.result.Label(), loads, s.waiting, maxLoadsInFlight, maxWaitingReads)
+	}
+	return nil
+}
+
+// deal gives each read to an instance at random.
+func (s *world) deal(reads []read) {
 	in := &s.instances[0]
 	for _, r := range reads {
 		if s.time.dueBy(r.At) {
@@ -132,24 +150,23 @@ func (s *world) play(reads []read) error {
 		if len(s.instances) > 1 {
 			in = &s.instances[s.routing.IntN(len(s.instances))]
 		}
-		if !s.coalesces {
-			s.readUncoalesced(in, r)
-			continue
-		}
-		if s.keepsWarm {
-			in.lastReads.note(r)
-		}
-		var a answer
-		in.Read(&a, r.Key, clock.Instant(r.At))
-		if a.Entry == nil || a.Refresh || a.Stale || a.Book {
-			s.follow(in, r, a)
-		}
+		s.read(in, r)
 	}
-	if loads := max(len(s.loads), s.origin.calls); loads > maxLoadsInFlight || s.waiting > maxWaitingReads {
-		return fmt.Errorf("sim: %s has %d loads in flight with %d reads waiting, and the limits are %d and %d: lower the rate or the load time",
-			s.tally.result.Label(), loads, s.waiting, maxLoadsInFlight, maxWaitingReads)
+}
+
+func (s *world) read(in *instance, r read) {
+	if !s.coalesces {
+		s.readUncoalesced(in, r)
+		return
 	}
-	return nil
+	if s.keepsWarm {
+		in.lastReads.note(r)
+	}
+	var a answer
+	in.Read(&a, r.Key, clock.Instant(r.At))
+	if a.Entry == nil || a.Refresh || a.Stale || a.Book {
+		s.follow(in, r, a)
+	}
 }
 
 func (s *world) readUncoalesced(in *instance, r read) {
@@ -205,6 +222,9 @@ func (s *world) refresh(in *instance, trigger read, e *stored) {
 
 // stored follows a load that has given its instance a new value.
 func (s *world) stored(l *load, e *stored, fromTier bool) {
+	if s.player != nil {
+		s.player.stored(e)
+	}
 	if s.keepsWarm {
 		s.keepWarm(l.instance, e)
 	}
@@ -222,10 +242,10 @@ func (s *world) stored(l *load, e *stored, fromTier bool) {
 }
 
 // end lets the loads in flight finish, so that every wait is counted in full.
-func (s *world) end() Result {
+func (s *world) end(w *Workload) Result {
 	s.ended = true
 	for len(s.loads) > 0 {
 		s.time.moveTo(s.time.due[0].at)
 	}
-	return s.tally.summary()
+	return s.tally.summary(w)
 }

@@ -23,7 +23,7 @@ const (
 )
 
 type logFlags struct {
-	Log     []string `sep:"none" placeholder:"FILE" help:"Replay this access log, plain or gzipped; - is standard input. Repeat it to merge logs."`
+	Log     []string `sep:"none" placeholder:"FILE" help:"Replay this access log or recording, plain or gzipped; - is standard input. Repeat it to merge several."`
 	Status  []string `placeholder:"LIST" help:"Replay only these statuses, such as 2xx,302, or all (default: those that a cache stores)."`
 	Include []string `sep:"none" placeholder:"PATH" help:"Replay only these paths, such as '/api/*'. May be repeated."`
 	Exclude []string `sep:"none" placeholder:"PATH" help:"Leave out these paths, such as '*.css'. May be repeated."`
@@ -48,8 +48,12 @@ type logLayoutFlags struct {
 	TimeZone      string `placeholder:"ZONE" help:"The zone of the charts, and of timestamps that name none, such as Europe/Paris."`
 }
 
+func (f *logFlags) describesLog() bool {
+	return f.Layout != logLayoutFlags{} || len(f.Status)+len(f.Include)+len(f.Exclude) > 0
+}
+
 func (f *logFlags) check() error {
-	if f.Log == nil && (f.Layout != logLayoutFlags{} || len(f.Status)+len(f.Include)+len(f.Exclude) > 0) {
+	if f.Log == nil && f.describesLog() {
 		return errors.New("the flags that describe a log need --log")
 	}
 	if slices.Contains(f.Log, "") {
@@ -129,7 +133,7 @@ func regularFile(r io.Reader) fs.FileInfo {
 	return nil
 }
 
-func (f *logFlags) read(ctx context.Context, sources logSources, stderr io.Writer) (*accesslog.Log, error) {
+func (f *logFlags) readLogs(ctx context.Context, sources logSources, stderr io.Writer) (*accesslog.Log, error) {
 	opts, err := f.Layout.options()
 	filter, filterErr := newRequestFilter(f.Status, f.Include, f.Exclude)
 	if err := errors.Join(err, filterErr); err != nil {

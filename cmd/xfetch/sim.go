@@ -11,7 +11,7 @@ import (
 )
 
 type simCmd struct {
-	Beta     float64        `default:"1" placeholder:"B" help:"How eagerly xfetch-paper, classic and adaptive refresh (default: ${default})."`
+	Beta     *float64       `placeholder:"B" help:"How eagerly xfetch-paper, classic and adaptive refresh (default: 1, or a recorded cache's own)."`
 	Window   share          `default:"10%" placeholder:"PERCENT" help:"The last part of the TTL, in which refresh-ahead refreshes (default: ${default})."`
 	Strategy []sim.Strategy `enum:"${strategies}" placeholder:"NAME" help:"Run only these, of ${strategies}."`
 
@@ -23,7 +23,7 @@ func (c *simCmd) Validate() error {
 	switch {
 	case len(c.Workload.TTL) > 1:
 		return errors.New("sim takes one --ttl; xfetch tune compares several")
-	case c.Beta == 0:
+	case c.Beta != nil && *c.Beta == 0:
 		return errors.New("--beta must be more than zero")
 	case !(c.Window > 0 && c.Window < 1):
 		return errors.New("--window must be between 0% and 100%")
@@ -37,7 +37,9 @@ func (c *simCmd) Run(ctx context.Context, std streams) error {
 
 func (c *simCmd) config(w sim.Workload, progress sim.Progress) sim.Config {
 	chosen := slices.DeleteFunc(sim.Strategies(), func(s sim.Strategy) bool { return !slices.Contains(c.Strategy, s) })
-	return sim.Config{Workload: w, Strategies: chosen, Beta: c.Beta, Window: float64(c.Window), Seed: c.Workload.Seed, Progress: progress}
+	cfg := sim.Config{Workload: w, Strategies: chosen, Window: float64(c.Window), Seed: c.Workload.Seed, Progress: progress}
+	override(&cfg.Beta, c.Beta)
+	return cfg
 }
 
 func (c *simCmd) check(w sim.Workload) error { return c.config(w, nil).Check() }

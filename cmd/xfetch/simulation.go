@@ -19,7 +19,7 @@ type simulationFlags struct {
 	JSON bool     `name:"json" help:"Print one JSON object instead of text."`
 
 	Workload workloadFlags `embed:"" group:"Workload"`
-	Replay   logFlags      `embed:"" group:"Access log"`
+	Replay   logFlags      `embed:"" group:"Access log or recording"`
 }
 
 // experiment is the part that differs.
@@ -46,9 +46,10 @@ func (f *simulationFlags) run(ctx context.Context, std streams, scenario string,
 		}
 	}
 	if sources != nil {
-		if workload.Log, err = f.Replay.read(ctx, sources, std.err); err != nil {
+		if workload, err = f.Replay.read(ctx, sources, std.err); err != nil {
 			return err
 		}
+		workload = f.Workload.applyTo(workload)
 		if name = filepath.Base(sources[0].name); len(sources) > 1 {
 			name += fmt.Sprintf(" and %d more", len(sources)-1)
 		}

@@ -41,7 +41,7 @@ func (c *tuneCmd) config(w sim.Workload, progress sim.Progress) sim.SweepConfig 
 	const fewestLives, shortening = 10, 0.4
 	w.Lives = min(w.Lives, max(fewestLives, shortening*w.Lives))
 	ttls := c.Workload.TTL
-	if ttls == nil && w.Log != nil {
+	if ttls == nil && w.Log != nil && (w.Recording == nil || w.Recording.FollowsTTL()) {
 		ttls = sim.UsualTTLs(w.Log)
 	}
 	return sim.SweepConfig{

@@ -64,6 +64,7 @@ func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant)
 	if r.loaded {
 		h.tally.countLoad(out.Took, r.failed)
 	}
+	c.recordLoad(f, out)
 	toReplace, laterReloads := h.endReload(f)
 	switch {
 	case h.flights[f.Key] == f:

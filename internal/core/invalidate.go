@@ -8,6 +8,7 @@ import (
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/recording"
 	"github.com/xfetch/xfetch/shard"
 )
 
@@ -23,6 +24,7 @@ func (c *Core[K, V]) Set(key K, out *Outcome[V], now clock.Instant) error {
 		return err
 	}
 	c.supersede(h.side, key)
+	c.recordSet(e)
 	if !worthStoring(e, out, now) {
 		h.Remove(h.present)
 		return nil
@@ -35,9 +37,15 @@ func (c *Core[K, V]) Set(key K, out *Outcome[V], now clock.Instant) error {
 }
 
 // Delete removes a key.
-func (c *Core[K, V]) Delete(key K) {
+func (c *Core[K, V]) Delete(key K) { c.delete(key, recording.Deleted) }
+
+// Drop is Delete on another node's word.
+func (c *Core[K, V]) Drop(key K) { c.delete(key, recording.Dropped) }
+
+func (c *Core[K, V]) delete(key K, kind recording.Kind) {
 	h := c.lock(key, c.table.Hash(key))
 	defer h.Unlock()
+	c.recordInvalidation(key, kind)
 	c.supersede(h.side, key)
 	h.Remove(h.present)
 }
@@ -55,6 +63,9 @@ func (c *Core[K, V]) supersede(s *side[K, V], key K) {
 
 // Clear removes every key.
 func (c *Core[K, V]) Clear() {
+	if r := c.table.Recorder(); r != nil {
+		r.NoteCleared()
+	}
 	c.table.Clear(func(s *shard.Shard[K, V]) {
 		c.sides[s.ID].flights, c.sides[s.ID].failures = nil, failures[K]{}
 		c.sides[s.ID].restores.excludeAll()
@@ -110,6 +121,7 @@ func (c *Core[K, V]) dropTag(tag string, drop func(*shard.Shard[K, V], *entry.En
 	c.table.Each(func(s *shard.Shard[K, V]) {
 		for _, e := range s.Tagged(tag) {
 			c.supersede(&c.sides[s.ID], e.Key)
+			c.recordInvalidation(e.Key, recording.Deleted)
 			drop(s, e)
 		}
 	})

@@ -66,6 +66,7 @@ func (c *Core[K, V]) ReadMemory(a *Answer[K, V], key K, now clock.Instant, err e
 }
 
 func (c *Core[K, V]) read(a *Answer[K, V], key K, now clock.Instant, cannotLoad error) {
+	c.recordRead(key, now)
 	e := c.table.Get(key)
 	if e != nil {
 		shard.Touch(&e.Life)

@@ -36,7 +36,7 @@ func (c *Core[K, V]) NameFlight(f *Flight[K, V], name uint64) {
 func (c *Core[K, V]) DeleteNamed(name uint64) {
 	c.deletedNames.place(name).Store(name)
 	for e := c.table.Named(name); e != nil; e = c.table.Named(name) {
-		c.Delete(e.Key)
+		c.Drop(e.Key)
 	}
 }
 

@@ -38,7 +38,7 @@ func (n *Node[K, V]) recheck(gap tier.Gap) {
 	if gap.Incomplete && !gap.DataLost {
 		// A load in flight may have been invalidated, and has no entry to check yet.
 		for _, key := range n.watched.all() {
-			n.Core.Delete(key)
+			n.Core.Drop(key)
 		}
 	}
 	now, r := n.Watch.Now(), &n.rechecks

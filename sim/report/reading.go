@@ -18,6 +18,9 @@ func logNotes(w *sim.Workload, o Options) []string {
 	if log == nil {
 		return nil
 	}
+	if w.Recording != nil {
+		return recordingNotes(w)
+	}
 	notes := []string{fmt.Sprintf("Read %s (%s).", counted(len(log.Requests), "GET or HEAD request"), formatsOf(log))}
 	for _, r := range log.Readings {
 		if fields := "Fields used: " + printable(strings.Join(r.Fields, ", ")) + "."; !slices.Contains(notes, fields) {

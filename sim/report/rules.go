@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ type Paths struct {
 
 // snippets returns the recommendation for the proxy and for Caddy.
 func (c sweepContent) snippets() []section {
+	if c.Workload.Recording != nil {
+		return nil // it tells nothing of the responses that were not stored, so it supports no rule
+	}
 	proxy := "For xfetch proxy, in the file that --config names"
 	if flags := c.proxyFlags(); flags != "" {
 		proxy = "For xfetch proxy " + flags + ", in the file that --config names"
@@ -32,6 +36,16 @@ func (c sweepContent) snippets() []section {
 
 // gatewaySummary names all that the proxy and Caddy need, to behave as p does.
 func (c sweepContent) gatewaySummary(p sim.Point) string {
+	switch r := c.Workload.Recording; {
+	case r != nil && !r.HTTP:
+		return ""
+	case r != nil:
+		settings := globalSettings(p)
+		if p.Stale > 0 {
+			settings = append(settings, "stale_while_revalidate "+ruleDuration(p.Stale))
+		}
+		return "Proxy and Caddy: " + cmp.Or(strings.Join(settings, ", "), "the default refresh and beta") + "."
+	}
 	return "Proxy and Caddy: " + strings.Join(slices.Concat(c.ruleSettings(p), globalSettings(p)), ", ") + "."
 }
 
@@ -67,7 +81,7 @@ func (c sweepContent) ruleSettings(p sim.Point) []string {
 
 // gatewayCaveats says which requests of a log the rules would not treat as the replay did.
 func (c sweepContent) gatewayCaveats() []string {
-	if c.Workload.Log == nil {
+	if c.Workload.Log == nil || c.Workload.Recording != nil {
 		return nil
 	}
 	lifetimes := "A response with a lifetime of its own keeps that; --force-ttl overrides it."

@@ -48,7 +48,7 @@ func (c runContent) finding() []string {
 		sentences = append(sentences, "Errors in an outage turn on when the busiest keys happen to expire; "+
 			"the remedy is --stale-if-error, not early refresh.")
 	}
-	return slices.Concat(sentences, c.rivals(), caveats(&c.Workload))
+	return slices.Concat(sentences, c.againstTheCache(), c.rivals(), caveats(&c.Workload))
 }
 
 // handful is a count that chance alone moves from one seed to the next.

@@ -37,7 +37,7 @@ func (c sweepContent) remarks() []string {
 	if lives := float64(c.Workload.Duration) / float64(c.Workload.TTL); c.Workload.Log != nil && lives >= 1 && lives < 9.5 {
 		sentences = append(sentences, fmt.Sprintf("The replay covers only %s times the TTL, so the extra load is rough.", rounded(lives, 2)))
 	}
-	return slices.Concat(sentences, c.stampedes(), c.flatterPeak(), caveats(&c.Workload), c.longerTTL(), c.staleHint(), c.againstRivals(), c.bound())
+	return slices.Concat(sentences, c.againstTheCache(), c.stampedes(), c.flatterPeak(), caveats(&c.Workload), c.longerTTL(), c.staleHint(), c.againstRivals(), c.bound())
 }
 
 func (c sweepContent) verdict() string {

@@ -10,7 +10,11 @@ import (
 
 // describe says what was simulated, in enough detail to run it again.
 func describe(name string, w *sim.Workload, seeds string) string {
-	parts := []string{counted(w.Keys, "key"), number(w.Rate) + " reads/s"}
+	keys := w.Keys
+	if w.Recording != nil {
+		keys *= w.Recording.Sample
+	}
+	parts := []string{counted(keys, "key"), number(w.Rate) + " reads/s"}
 	add := func(when bool, format string, args ...any) {
 		if when {
 			parts = append(parts, fmt.Sprintf(format, args...))
@@ -82,6 +86,9 @@ func caveats(w *sim.Workload) []string {
 		}
 		return nil
 	}
+	if w.Recording != nil && (!w.Recording.FollowsTTL() || w.Warmup < w.TTL) {
+		return nil // its keys would be taken for colder than they are
+	}
 	if cold := coldShare(w, w.TTL); cold >= 0.01 {
 		return []string{fmt.Sprintf("Early refresh can do little for the %s of reads whose key had not been read within the TTL of %s.", percent(cold), duration(w.TTL))}
 	}
@@ -93,9 +100,9 @@ func caveats(w *sim.Workload) []string {
 func coldShare(w *sim.Workload, ttl time.Duration) float64 {
 	warmUntil := make([]time.Duration, len(w.Log.Keys))
 	var reads, cold float64
-	for _, r := range w.Log.Requests {
+	for i, r := range w.Log.Requests {
 		if r.At >= w.Warmup && r.At < w.Warmup+w.Duration {
-			reads++
+			reads += w.Weight(i)
 			if r.At >= warmUntil[r.Key] && (!w.Preload || r.At >= ttl) {
 				cold++
 			}

@@ -1,0 +1,163 @@
+package recording
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/xfetch/xfetch/clock"
+)
+
+const (
+	// bytesPerSecond keeps ten minutes within 100 MB, with the values held at the start.
+	bytesPerSecond = 120_000
+	// burstBytes lets a short peak pass without making the whole recording's sample smaller.
+	burstBytes = 4 * bytesPerSecond
+	// maxBuffered is half a minute's wait for the writer.
+	maxBuffered = 30 * bytesPerSecond
+	// wakeAt is how much is buffered before the writer is woken ahead of its timer.
+	wakeAt = 64 << 10
+)
+
+// Secret is what keys are hashed under. Nodes whose recordings are to be merged need the same.
+type Secret = [32]byte
+
+// Recorder takes a cache's events. Its methods take a key's hash, which in a fleet must
+// be the same on every node. They never wait for the writer, and may be called under a shard's lock.
+type Recorder struct {
+	// These are read by every hit.
+	skip       atomic.Uint64 // a key is in the sample if it has none of these bits
+	salt, mult uint64
+	hot        atomic.Pointer[hotKeys] // nil until reads are thinned
+	tickShift  uint8
+	fleet      bool
+
+	header Header
+	watch  *clock.Stopwatch
+	start  clock.Instant
+	wake   chan struct{}
+
+	mu       sync.Mutex
+	cipher   cipher.Block
+	block    [aes.BlockSize]byte
+	encoder  encoder
+	buffer   []byte
+	credit   float64 // bytes
+	credited clock.Instant
+	lost     uint64 // since the last Lost event
+}
+
+// New returns a recorder that starts now.
+func New(header Header, secret Secret, watch *clock.Stopwatch) *Recorder {
+	sum := sha256.Sum256(secret[:])
+	header.Secret = hex.EncodeToString(sum[:8])
+	block, _ := aes.NewCipher(secret[:16]) // fails only for a key of another length
+	tick := min(maxWindow, header.TTL/windowsPerLife) / ticksPerWindow
+	now := watch.Now()
+	return &Recorder{
+		salt: binary.LittleEndian.Uint64(secret[16:]), mult: binary.LittleEndian.Uint64(secret[24:]) | 1<<63 | 1,
+		tickShift: uint8(bits.Len64(uint64(tick) >> 1)), fleet: header.Fleet,
+		header: header, watch: watch, start: now, wake: make(chan struct{}, 1),
+		cipher: block, credit: burstBytes, credited: now,
+	}
+}
+
+// InFleet reports whether the cache has a shared tier.
+func (r *Recorder) InFleet() bool { return r.fleet }
+
+// sampleOf is quick enough for a hit. Nothing of it but the Depth is written.
+func (r *Recorder) sampleOf(hash uint64) uint64 {
+	high, low := bits.Mul64(hash^r.salt, r.mult)
+	return high ^ low
+}
+
+// Takes reports whether a key is in the sample.
+func (r *Recorder) Takes(hash uint64) bool { return r.sampleOf(hash)&r.skip.Load() == 0 }
+
+// Read notes a read of a key that the recorder takes. now need only be roughly right. serial
+// stands in for a random number, which would cost a third of a hit: it may be any count
+// that differs from read to read.
+func (r *Recorder) Read(hash uint64, now clock.Instant, serial uint64) {
+	sample, hot, thinning := r.sampleOf(hash), r.hot.Load(), uint8(0)
+	if hot != nil {
+		if thinning = hot.thinning(sample, r.tick(now)); r.sampleOf(serial)&(1<<thinning-1) != 0 {
+			return
+		}
+	}
+	r.keepRead(hash, hot, thinning, now)
+}
+
+// keepRead is apart from Read to keep that one's stack frame small.
+func (r *Recorder) keepRead(hash uint64, hot *hotKeys, thinning uint8, now clock.Instant) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if hot != nil {
+		hot.count(r.sampleOf(hash), r.tick(now))
+	}
+	r.add(&Event{Kind: Read, Key: r.idOf(hash), Thinning: thinning})
+}
+
+// Note takes any other event of a key, and fills in its Key and At.
+func (r *Recorder) Note(hash uint64, e Event) {
+	if r.Takes(hash) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		e.Key = r.idOf(hash)
+		r.add(&e)
+	}
+}
+
+// NoteCleared notes that every key was invalidated.
+func (r *Recorder) NoteCleared() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.add(&Event{Kind: Cleared})
+}
+
+func (r *Recorder) idOf(hash uint64) ID {
+	r.block = [aes.BlockSize]byte{}
+	binary.LittleEndian.PutUint64(r.block[:], hash)
+	r.cipher.Encrypt(r.block[:], r.block[:])
+	depth := min(bits.TrailingZeros64(r.sampleOf(hash)), maxDepth)
+	return ID(binary.LittleEndian.Uint64(r.block[:])<<depthBits|uint64(depth)) & (1<<(8*idBytes) - 1)
+}
+
+// add buffers an event, and takes fewer from then on if they come too fast.
+func (r *Recorder) add(e *Event) {
+	if len(r.buffer) >= maxBuffered {
+		r.lost++
+		return
+	}
+	now, before := r.watch.Now(), len(r.buffer)
+	r.put(e, now)
+	r.credit = min(burstBytes, r.credit+now.Sub(r.credited).Seconds()*bytesPerSecond) - float64(len(r.buffer)-before)
+	if r.credited = now; r.credit < 0 {
+		r.credit = bytesPerSecond // for the smaller sample to prove itself
+		if r.hot.Load() == nil {
+			r.hot.Store(new(hotKeys))
+		} else {
+			r.halveSample(now)
+		}
+	}
+	if before < wakeAt && len(r.buffer) >= wakeAt {
+		r.wakeWriter()
+	}
+}
+
+func (r *Recorder) put(e *Event, now clock.Instant) {
+	e.At = now.Sub(r.start)
+	r.buffer = r.encoder.append(r.buffer, e)
+}
+
+// halveSample keeps a half of the keys. Each sample lies within the one before, so the
+// last has been followed from the start.
+func (r *Recorder) halveSample(now clock.Instant) {
+	depth := min(bits.Len64(r.skip.Load())+1, maxDepth)
+	r.skip.Store(1<<depth - 1)
+	r.put(&Event{Kind: Sampled, Count: uint64(depth)}, now)
+}
