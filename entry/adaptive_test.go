@@ -124,16 +124,19 @@ func TestAKeyThatCannotBeBookedIsRefreshedByARead(t *testing.T) {
 	assert.InDelta(t, 4*time.Second, k.usualLead(100), float64(2*time.Second), "a few silences")
 }
 
-func TestWasteElsewhereDoesNotStopBusyKeysFromBooking(t *testing.T) {
-	r, span := seededRule(Adaptive, 1), float64(time.Minute)
-	busy, quiet, later := history{silences: busySamples, silence: 0.001}, history{silences: 1, silence: 0.5}, clock.Instant(5*time.Minute)
-	assert.True(t, r.affords(quiet, 0.2, span, 1))
-	r.spend(quiet, minKeys, minKeys, span, 1)
-	assert.True(t, r.affords(quiet, 0.2, span, 2), "those refreshes may yet be read")
-	assert.False(t, r.affords(quiet, 5, span, later))
-	assert.True(t, r.affords(busy, 1, span, later))
-	r.spend(busy, minKeys, minKeys, span, later)
-	assert.False(t, r.affords(busy, 1, span, 2*later))
+func TestABusyKeyStaysBookedUntilItsReadsStop(t *testing.T) {
+	confirmed := func(pause, from, until time.Duration) bool {
+		r, key := seededRule(Adaptive, 1), Key{Visits: new(Visits)}
+		l := beginLife(r, 0, time.Minute, Birth{Loaded: true})
+		for now := from; now < until; now += pause {
+			r.Visit(l, key, clock.Instant(now))
+		}
+		return r.Confirm(l, key, l.Expiry-1)
+	}
+	assert.True(t, confirmed(time.Millisecond, 0, 53*time.Second), "a short pause")
+	assert.False(t, confirmed(time.Millisecond, 0, 40*time.Second))
+	assert.True(t, confirmed(3*time.Second, 0, 45*time.Second), "a quieter key may pause for longer")
+	assert.False(t, confirmed(3*time.Second, 0, 30*time.Second))
 }
 
 func TestAdaptiveLeadCoversUnevenLoads(t *testing.T) {

@@ -5,9 +5,8 @@ import "math"
 const (
 	// pooledLoads is how many loads the cache-wide statistics remember, roughly.
 	pooledLoads = 2048
-	// Until loads have been compared, their σ is taken to be 0.5. That guess counts
-	// for two samples.
-	priorVariance, priorSamples = 0.25, 2
+	// Until loads have been compared, their σ is taken to be 0.5.
+	priorVariance = 0.5 * 0.5
 	// minVariance keeps a margin for an origin that has been steady so far.
 	minVariance = 0.2 * 0.2
 	// surprise is the square of the number of σ that marks a change and not chance.
@@ -53,9 +52,9 @@ func (t *loadTimes) smooth(median, took float64, h *history) float64 {
 		return took
 	}
 	miss := math.Log(took / median)
-	square := miss * miss / (1 + 1/float64(h.loads)) // less what the median's own error adds
+	square := miss * miss / (1 + 1/float64(h.loads)) // the median has an error too
 	variance, n := t.variance(), min(t.compared.load()+1, pooledLoads)
-	t.logVariance.store(variance + (min(square, surprise*variance)-variance)/(n+priorSamples))
+	t.logVariance.store(variance + (square-variance)/n)
 	t.compared.store(n)
 
 	h.loads = min(h.loads+1, maxLoads)
@@ -65,17 +64,13 @@ func (t *loadTimes) smooth(median, took float64, h *history) float64 {
 	return median * math.Exp(miss/float64(h.loads))
 }
 
-func (t *loadTimes) longestForecast(median float64) float64 {
-	return beyondSlowest * max(median, t.slowest.load())
-}
-
-// forecast returns the mean time of a key's next load, and the time that it will
+// forecast returns the median time of a key's next load, and the time that it will
 // exceed only with chance risk, given its median over a number of loads.
-func (t *loadTimes) forecast(median float64, loads int, risk float64) (mean, slow float64) {
-	limit, variance := t.longestForecast(median), t.variance()
+func (t *loadTimes) forecast(median float64, loads int, risk float64) (usual, slow float64) {
+	limit, variance := beyondSlowest*max(median, t.slowest.load()), t.variance()
 
-	// A median that is within its own error of the cache's gives way to that,
-	// which rests on far more loads.
+	// A key's median rests on few loads. Unless it differs from the cache's by more than its
+	// own error, the cache's is the better guess (shrinkage).
 	doubt := variance / float64(max(1, loads))
 	apart := math.Log(median) - t.logMean.load()
 	own := 1 - 2*doubt/max(2*doubt, apart*apart)
@@ -83,6 +78,5 @@ func (t *loadTimes) forecast(median float64, loads int, risk float64) (mean, slo
 	variance += own * doubt
 
 	z := math.Sqrt2 * math.Erfcinv(2*risk)
-	mean = min(limit, math.Exp(center+variance/2))
-	return mean, max(mean, min(limit, math.Exp(center+z*math.Sqrt(variance))))
+	return math.Exp(center), min(limit, math.Exp(center+z*math.Sqrt(variance)))
 }

@@ -65,9 +65,10 @@ func (r *Rule) Begin(l *Life, b Birth, now clock.Instant) {
 	var h history
 	if old := b.Previous; old != nil {
 		h = old.history()
-		h.booking, h.unread = 0, b.Early && r.Mode == Adaptive
+		h.booking, h.unread = 0, b.Early && !b.Stalled && r.Mode == Adaptive
 		if b.Stalled {
 			h.stalls = min(h.stalls+1, maxStalls)
+			r.ChargeFutile(old, now)
 		} else {
 			h.stalls = 0
 		}
@@ -80,9 +81,9 @@ func (r *Rule) Begin(l *Life, b Birth, now clock.Instant) {
 
 	p, left := r.firstPlan(l), max(0, float64(l.Expiry.Sub(now)))
 	switch {
-	case p.lead() != undecided:
+	case p.lead() != unplanned:
 	case h.unread:
-		p = newPlan(left, checkpoint) // the budget wants to hear of the very first read
+		p = newPlan(left, checkpoint) // the first read refunds the budget
 	case l.resting(left - l.span()/visitsPerLife):
 		p = newPlan(left-l.span()/visitsPerLife, checkpoint)
 	}
@@ -146,7 +147,7 @@ func (r *Rule) firstPlan(l *Life) plan {
 	case r.Mode == Never || l.history().stalls == maxStalls:
 		return noRefresh
 	case r.Mode == Adaptive:
-		return newPlan(l.span()/2, undecided)
+		return newPlan(l.span()/2, unplanned)
 	case r.Mode == Window:
 		return newPlan(r.Beta*l.span(), 0)
 	}
@@ -167,7 +168,7 @@ func (r *Rule) Due(l *Life, now clock.Instant) bool {
 	if r.Mode == Window {
 		return left <= r.Beta*l.span()
 	}
-	if p.lead() >= undecided || l.resting(left) && (r.Mode == Adaptive || l.history().stalls > 0) {
+	if p.lead() >= unplanned || l.resting(left) && (r.Mode == Adaptive || l.history().stalls > 0) {
 		return false
 	}
 	return r.draw((left - float64(p.lead().float())) / r.scale(l))

@@ -79,8 +79,8 @@ func TestSettledNeverHidesAReadThatCouldFire(t *testing.T) {
 			return eagerest*r.scale(l) >= left
 		case l.resting(left):
 			return false
-		case lead >= undecided:
-			return r.readLead(l, l.history())+eagerest*r.scale(l) >= left
+		case lead >= unplanned:
+			return r.lead(l)+eagerest*r.scale(l) >= left
 		default:
 			return float64(lead.float())+eagerest*r.scale(l) >= left
 		}

@@ -93,7 +93,7 @@ func (l *Life) SetBooking(n int) {
 	l.past.Store(l.past.Load()&(1<<bookingShift-1) | uint32(n)<<bookingShift)
 }
 
-// plan packs the rule's state for one life, as two shorts in nanoseconds:
+// plan says which reads of a value have work to do, and what. It is two shorts, in nanoseconds:
 //
 //	bits 0-15   lead, or one of the three marks below
 //	bits 16-31  reach: further than this from expiry, a read has nothing to do
@@ -102,16 +102,16 @@ type plan uint32
 const (
 	// forced makes the first read within reach refresh the value.
 	forced short = math.MaxUint16 - 2
-	// undecided asks the first read within reach to make a new plan.
-	undecided short = math.MaxUint16 - 1
-	// checkpoint also counts that read as a visit, after a silence since the reach began.
+	// unplanned means that the lead has not been worked out. The first read within reach does that.
+	unplanned short = math.MaxUint16 - 1
+	// checkpoint is like unplanned, and that read also counts as a visit.
 	checkpoint short = math.MaxUint16
-	// noRefresh reaches nothing, so that every read of a live value is settled.
+	// noRefresh has a reach of zero, so every read of a live value stays on the fast path.
 	noRefresh plan = 0
-	// neverSettled reaches everything and never fires. It keeps a not-found off the
-	// fast path, which then need not look at Extra.
+	// neverSettled has an infinite reach, and starts no refresh. It keeps a not-found off
+	// the fast path, which then need not look at Extra.
 	neverSettled plan = 0x7f80 << 16 // infinity
-	// dueNow reaches the whole life, and makes the next read refresh it.
+	// dueNow makes the next read refresh the value, however young it is.
 	dueNow plan = 0x7f7f<<16 | plan(forced) // the largest finite short
 )
 

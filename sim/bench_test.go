@@ -47,7 +47,7 @@ func sweepAdaptive(b *testing.B, w sim.Workload, seeds int, windows ...float64) 
 	for b.Loop() {
 		t = sweep(b, sim.SweepConfig{
 			Workload: w, Seed: 1000, Seeds: seeds,
-			ClassicBetas: []float64{}, AdaptiveBetas: []float64{1}, Windows: append([]float64{}, windows...),
+			ClassicBetas: []float64{}, AdaptiveBetas: []float64{1}, Windows: append([]float64{}, windows...), Idles: []float64{},
 		})
 	}
 	return t
@@ -82,6 +82,14 @@ func BenchmarkTargets(b *testing.B) {
 			require.LessOrEqual(b, ours.ExtraLoad.Mean, c.extraLoad)
 		})
 	}
+	b.Run("cold-keys", func(b *testing.B) {
+		cold := scenario(b, "long-tail")
+		cold.Keys, cold.Zipf, cold.Rate = 300_000, 0.4, 300
+		t := sweepAdaptive(b, cold, 1)
+		b.ReportMetric(100*(1-t.Points[0].Waited.Mean/t.Baseline.Waited.Mean), "%-fewer-waits")
+		b.ReportMetric(100*t.Points[0].ExtraLoad.Mean, "%-more-loads")
+		requireWorthwhile(b, t)
+	})
 	b.Run("cliff", func(b *testing.B) {
 		t := sweepAdaptive(b, scenario(b, "cliff"), 4)
 		ours := t.Points[0]

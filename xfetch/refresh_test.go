@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -132,6 +134,46 @@ func TestTheSameExpiryAgainIsTriedOnlyAFewTimes(t *testing.T) {
 			}
 			readSteadily(time.Millisecond, 10*time.Second, func() { _, _, _ = c.Fetch(t.Context(), "k", sameToken) })
 			assert.InDelta(t, 2, c.Stats().EarlyRefreshes, 1)
+		})
+	}
+}
+
+// A new token is used every other second, for a while, and is not worth loading twice.
+func TestRefreshesThatCannotExtendAValueStop(t *testing.T) {
+	const tokens, gap, life = 1800, 2 * time.Second, time.Minute
+	for name, c := range map[string]struct {
+		pause, stay time.Duration
+		revoked     bool // a second load finds nothing
+	}{
+		"used for half of its life": {pause: 3 * time.Second, stay: life / 2},
+		"used to the end":           {pause: 3 * time.Second, stay: life},
+		"used within the lead":      {pause: 500 * time.Millisecond, stay: life},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			start := time.Now()
+			expiry := func(token string) time.Time {
+				n, _ := strconv.Atoi(token)
+				return start.Add(time.Duration(n)*gap + life)
+			}
+			cache := open(t, textOptions{
+				TTL: 5 * life, Expires: func(token, _ string) time.Time { return expiry(token) },
+				Load: func(ctx context.Context, token string) (string, error) {
+					if c.revoked && time.Until(expiry(token)) < life/2 {
+						return "", xfetch.ErrNotFound
+					}
+					return taking(300*time.Millisecond)(ctx, token)
+				},
+			})
+			var users sync.WaitGroup
+			for n := range tokens {
+				users.Go(func() {
+					readSteadily(c.pause, c.stay-500*time.Millisecond, func() { _, _ = cache.Get(t.Context(), strconv.Itoa(n)) })
+				})
+				time.Sleep(gap)
+			}
+			users.Wait()
+			t.Log(cache.Stats().Loads)
+			assert.LessOrEqual(t, cache.Stats().Loads, uint64(1.05*tokens))
 		})
 	}
 }

@@ -17,6 +17,11 @@ var bookingMutations = []mutation{
 	{"bookings are not batched", "internal/core/calendar.go", "gatherShare = 1.0 / 16", "gatherShare = 0", "xfetch TestBookingsThatFallDue"},
 	{"bookings of different calls share a batch", "internal/core/calendar.go", "p.batches[i] == batch", "true", "xfetch TestARefreshKeepsToOneCall"},
 	{"a crowded moment is not levelled", "internal/core/calendar.go", "crowded = 3", "crowded = 3000", "xfetch TestACrowdedMoment"},
-	{"extra loads have no budget", "entry/budget.go", "gain = 16", "gain = 0", "sim TestExtraLoadsStay"},
-	{"a poller gets no allowance", "entry/budget.go", "if h.polled {", "if false {", "sim TestAPollerNeverWaits"},
+	{"extra loads have no budget", "entry/budget.go", "gain = 6", "gain = 0", "sim TestExtraLoadsStay"},
+	{"a poller gets no allowance", "entry/budget.go", "p.refunded = 1", "", "sim TestAPollerNeverWaits"},
+	{"pollers that start together are taken for waste", "entry/budget.go", "threshold(0)", "threshold(a.waste)", "sim TestAPollerNeverWaits"},
+	{"a saved wait is worth any number of loads", "entry/budget.go", "loadsPerWait = 2.5", "loadsPerWait = 50", "sim TestColdKeys"},
+	{"waste shows only as it lapses", "entry/budget.go", "threshold(a.waste)", "threshold(0)", "entry TestAfterWaste"},
+	{"a refresh that extends nothing is free", "entry/rule.go", "r.ChargeFutile(old, now)", "", "xfetch TestRefreshesThatCannotExtend"},
+	{"reads start futile refreshes for ever", "entry/adaptive.go", "next = noRefresh", "", "xfetch TestRefreshesThatCannotExtend"},
 }
