@@ -18,8 +18,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/xfetch/xfetch/xfetch"
-
 	"github.com/xfetch/xfetch/clock"
 )
 
@@ -184,22 +182,26 @@ func TestArrivingBodyThatIsNeverClosedGivesItsMemoryBack(t *testing.T) {
 
 func TestLoadThatIsCancelledBetweenTwoReadsLeavesItsURLShared(t *testing.T) {
 	inBubble(t, Options{}, func(t *testing.T, g gateway) {
-		// With so many loads abandoned already, the next is cancelled as soon as its client leaves.
-		ended, end := context.WithCancel(t.Context())
-		end()
-		for i := range 3000 {
-			_, _, _ = g.engine.Fetch(ended, fmt.Sprint(i), func(ctx context.Context, _ string, _ **response) (xfetch.Result[*response], error) {
-				<-ctx.Done()
-				return xfetch.Result[*response]{}, ctx.Err()
-			})
-		}
-		synctest.Wait()
 		sent := make(chan context.Context, 20)
 		transport := &Transport{Cache: g.Cache, base: baseTransport{roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			if r.URL.RawQuery != "" {
+				<-r.Context().Done()
+				return nil, r.Context().Err()
+			}
 			sent <- r.Context()
 			time.Sleep(100 * time.Millisecond)
 			return storable(&lateBody{Reader: strings.NewReader(half)}, len(half)), nil
 		})}}
+		// With so many loads of its route abandoned already, the next is cancelled as soon as its client leaves.
+		leaving, leave := context.WithCancel(t.Context())
+		for i := range 2100 {
+			r := outgoing(leaving, "GET")
+			r.URL.RawQuery = fmt.Sprint(i)
+			go func() { _, _ = transport.RoundTrip(r) }() //nolint:bodyclose // it fails
+		}
+		synctest.Wait()
+		leave()
+		synctest.Wait()
 		resp, err := transport.RoundTrip(outgoing(t.Context(), "GET"))
 		require.NoError(t, err)
 		require.NoError(t, resp.Body.Close())
@@ -276,7 +278,7 @@ func TestOriginThatBecomesTenTimesSlowerForGoodIsLeftWithNoLimit(t *testing.T) {
 		const usual, slow = 40 * time.Millisecond, 400 * time.Millisecond
 		require.Zero(t, play(5*time.Second, usual, 300*time.Millisecond))
 		play(15*time.Second, slow, 300*time.Millisecond)
-		require.True(t, limited.Swap(false), "at first it looks like congestion")
+		require.False(t, limited.Load())
 		assert.Zero(t, play(5*time.Second, slow, slow+time.Millisecond), "no request waits for a turn")
 		assert.False(t, limited.Load())
 	})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/sched"
 )
 
 // Stats are counts since the cache was made, and its present size. Reads and loads
@@ -28,8 +29,10 @@ type Stats struct {
 
 	LoadsInFlight int // loaders, and calls under Admit, that are running now
 	LoadsQueued   int
-	LoadLimit     int // on LoadsInFlight, from congestion or MaxConcurrentLoads; 0 for none
+	LoadLimit     int // MaxConcurrentLoads, or the sum of the limits in Congestion if that is less; 0 for none
 	Congested     bool
+
+	congestion *[]sched.Congestion // a pointer keeps Stats comparable
 
 	Entries int
 	Bytes   int64 // the sum of Options.Size
@@ -38,6 +41,25 @@ type Stats struct {
 	RefreshGap Histogram // how long before expiry early refreshes began
 
 	Remote RemoteStats // zero without Options.Remote
+}
+
+// Congestion is an origin whose loads are being limited.
+type Congestion struct {
+	Origin string // a host or upstream of an HTTP cache, and otherwise empty
+	Class  string // the busiest of its limited classes, when the congestion began
+	Limit  int    // on the running loads of those classes
+	Queued int
+}
+
+// Congestion returns the origins that are congested, by name.
+func (s Stats) Congestion() []Congestion {
+	var all []Congestion
+	if s.congestion != nil {
+		for _, c := range *s.congestion {
+			all = append(all, Congestion(c))
+		}
+	}
+	return all
 }
 
 // Histogram counts durations in fixed buckets.
@@ -79,11 +101,14 @@ func (c *Cache[K, V]) Stats() Stats {
 		Hits: n[core.Hits], Misses: n[core.Misses], Waits: n[core.Waits], StaleAnswers: n[core.StaleAnswers], Backoffs: n[core.Backoffs],
 		Loads: n[core.Loads], LoadErrors: n[core.LoadErrors], EarlyRefreshes: n[core.EarlyRefreshes],
 		Shed:          n[core.Shed] + c.engine.ShedCalls(),
-		LoadsInFlight: origin.Running, LoadsQueued: origin.Queued, LoadLimit: origin.Limit, Congested: origin.Congested,
+		LoadsInFlight: origin.Running, LoadsQueued: origin.Queued, LoadLimit: origin.Limit, Congested: len(origin.Congested) > 0,
 		Evictions: n[core.Evictions], Expirations: n[core.Expirations],
 		SnapshotSkips: c.snapshotSkips.Load(),
 		Entries:       c.core.Len(), Bytes: c.core.Bytes(),
 		LoadTime: newHistogram(&tally.LoadTime), RefreshGap: newHistogram(&tally.RefreshGap),
+	}
+	if stats.Congested {
+		stats.congestion = &origin.Congested
 	}
 	if c.fleet != nil {
 		stats.Remote = c.remoteStats()

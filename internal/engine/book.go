@@ -72,7 +72,7 @@ func (e *Engine[K, V]) newBooking(caller context.Context, target sched.Target, b
 func (e *Engine[K, V]) driveBookings() {
 	e.Core.Drive(core.Driver[K, V]{
 		Alarm:     e.Watch,
-		HasRoom:   e.mayRefresh,
+		HasRoom:   func() bool { return e.Sched.MayRefresh() && e.keepsUp() },
 		Start:     func(due []*entry.Entry[K, V]) { e.startBooked(e.TargetOf(due[0].Key), e.Load, nil, due) },
 		StartMany: func(due []*entry.Entry[K, V]) { e.startBooked(e.TargetOf(due[0].Key), e.LoadMany, nil, due) },
 	})
@@ -80,7 +80,7 @@ func (e *Engine[K, V]) driveBookings() {
 
 // startBooked runs on the timer. values is what Config.Values made of the booker's context.
 func (e *Engine[K, V]) startBooked(target sched.Target, load Loader[K, V], values context.Context, due []*entry.Entry[K, V]) {
-	if flights := e.beginRefreshes(due); len(flights) > 0 {
+	if flights := e.beginRefreshes(target, due); len(flights) > 0 {
 		j := e.newJob(target, flights)
 		j.Booked, j.values = true, values
 		j.open(flights[0].Began, func() Loader[K, V] {
@@ -94,17 +94,15 @@ func (e *Engine[K, V]) startBooked(target sched.Target, load Loader[K, V], value
 
 // Refresh replaces entries with one background load, if the origin has room for it.
 func (e *Engine[K, V]) Refresh(caller context.Context, target sched.Target, pick Picker[K, V], due ...*entry.Entry[K, V]) {
-	if flights := e.beginRefreshes(due); len(flights) > 0 {
+	if flights := e.beginRefreshes(target, due); len(flights) > 0 {
 		e.Start(caller, target, pick, flights...)
 	}
 }
 
-func (e *Engine[K, V]) mayRefresh() bool {
-	return e.Sched.MayRefresh() && !e.Callbacks.Behind() && !e.busy.refuses()
-}
+func (e *Engine[K, V]) keepsUp() bool { return !e.Callbacks.Behind() && !e.busy.refuses() }
 
-func (e *Engine[K, V]) beginRefreshes(due []*entry.Entry[K, V]) (flights []*core.Flight[K, V]) {
-	if !e.mayRefresh() {
+func (e *Engine[K, V]) beginRefreshes(target sched.Target, due []*entry.Entry[K, V]) (flights []*core.Flight[K, V]) {
+	if !e.Sched.MayRefreshFor(target) || !e.keepsUp() {
 		return nil
 	}
 	now := e.Watch.Now()

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/sched"
 )
 
 // logUnseen reports a failure that no caller got: it came in the background, after
@@ -22,11 +23,18 @@ func (e *Engine[K, V]) logUnseen(err error) {
 	}
 }
 
-func (e *Engine[K, V]) logCongestion(congested bool) {
+func (e *Engine[K, V]) logCongestion(which sched.Congestion, congested bool) {
+	var names []any
+	if which.Origin != "" {
+		names = append(names, slog.String("origin", which.Origin))
+	}
+	if which.Class != "" {
+		names = append(names, slog.String("class", which.Class))
+	}
 	if congested {
-		e.Logger.Warn("xfetch: the origin is congested, so loads are limited")
+		e.Logger.Warn("xfetch: the origin is congested, so loads are limited", names...)
 	} else {
-		e.Logger.Info("xfetch: the origin is no longer congested")
+		e.Logger.Info("xfetch: the origin is no longer congested", names...)
 	}
 }
 

@@ -2,25 +2,72 @@ package sched
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
 )
 
 const (
-	// minShedWait keeps a few very impatient callers from having everybody shed.
-	minShedWait = 50 * time.Millisecond
-	// minProbePause is how long no load may start before one goes past the limit.
-	minProbePause = 500 * time.Millisecond
+	// lately is how long a queue remembers that it lost a caller.
+	lately = 10 * time.Second
+	// tick is how often queues and limits are looked at when nothing else happens. It
+	// is also the least wait that is shed, or a few impatient callers could have all shed.
+	tick = 50 * time.Millisecond
 )
 
-func (s *Scheduler) queued() int             { return s.queue.len + s.patient.len }
-func (s *Scheduler) isQueued(t *Ticket) bool { return s.queue.has(t) || s.patient.has(t) }
+// queue holds the loads of a class that wait for a turn.
+type queue struct {
+	hurried list
+	patient list // never shed, because their callers are known to wait
+
+	// These are of the callers who have left from its front.
+	patience  time.Duration
+	since     clock.Instant // they have done so, with nobody waiting much longer
+	typical   bool          // for long enough to show that all do
+	lostUntil clock.Instant // they have done so lately
+}
+
+// newestFirst holds while callers are leaving. The oldest in the queue is then the
+// likeliest to be left, and serving in order would answer nobody in time.
+func (c *class) newestFirst(now clock.Instant) bool { return now < c.queue.lostUntil }
+
+// noteLeaving learns how long callers wait. One who leaves early says nothing of the rest.
+func (q *queue) noteLeaving(t *Ticket, waited time.Duration, now clock.Instant) {
+	if !q.hurried.has(t) && (!t.running || t.queuedAt == 0 || t.began.Sub(t.queuedAt) < waited/2) {
+		return
+	}
+	for old := q.hurried.oldest; old != nil && old.outwaits(waited, now); old = q.hurried.oldest {
+		old.linkTo(&q.patient)
+	}
+	if now >= q.lostUntil || q.since == 0 {
+		q.since = now
+	}
+	if old := q.hurried.oldest; old == nil || now.Sub(old.queuedAt) <= waited+waited/4 {
+		q.patience, q.typical, q.lostUntil = waited, now.Sub(q.since) > waited/2, now.Add(lately)
+	} else if waited >= q.patience/2 {
+		q.typical, q.since = false, 0
+	}
+}
+
+// next returns the load whose turn it is. There must be one.
+func (c *class) next(now clock.Instant) *Ticket {
+	q := &c.queue
+	if c.newestFirst(now) {
+		return cmp.Or(q.hurried.newest, q.patient.newest)
+	}
+	return cmp.Or(q.patient.oldest, q.hurried.oldest)
+}
 
 func (s *Scheduler) enqueue(t *Ticket, now clock.Instant) {
-	t.unlink(byNeed)
+	c, o := t.class, t.class.origin
 	t.queuedAt = now
-	s.queue.push(t)
+	t.linkTo(&c.queue.hurried)
+	if !slices.Contains(o.waiting, c) {
+		if o.waiting = append(o.waiting, c); len(o.waiting) == 1 {
+			s.waiting = append(s.waiting, o)
+		}
+	}
 }
 
 // AnyQueued reports whether Joined has anything to do. It takes no lock.
@@ -30,109 +77,78 @@ func (s *Scheduler) AnyQueued() bool { return s.anyQueued.Load() }
 // that makes it the newest: a hot key would otherwise sink behind cold ones.
 func (s *Scheduler) Joined(t *Ticket, now clock.Instant) {
 	s.mu.Lock()
-	defer s.unlock(now)
-	if s.isQueued(t) && s.newestFirst(now) {
+	defer s.unlock(t, now)
+	if t.isQueued() && t.class.newestFirst(now) {
 		s.enqueue(t, now)
 	}
 }
 
-// Abandoned says that the load's last caller has left, after waiting for so long.
-func (s *Scheduler) Abandoned(t *Ticket, waited time.Duration, now clock.Instant) {
-	s.mu.Lock()
-	defer s.unlock(now)
-	if !s.open.has(t) || t.Work.Awaited() {
-		return
-	}
-	if !t.left {
-		t.left = true
-		s.limiter.callers.noteLeaving(waited, now)
-	}
-	if s.isQueued(t) {
-		s.stop(t, Unwanted)
-	} else if !s.abandoned.has(t) {
-		s.abandoned.push(t)
-	}
-}
-
-// cancelAbandoned stops the newest abandoned loads, which have the least work behind
-// them. Under congestion it stops those beyond the limit, and no more: an origin may
-// go on with a call that was cancelled, and the next would only queue behind it. Loads
-// of the sample always go on, because their times show when congestion is over.
-func (s *Scheduler) cancelAbandoned() {
-	for t := s.abandoned.newest; t != nil; {
-		if s.abandoned.len <= maxAbandoned && s.limiter.allows(s.running-s.stuck-1) {
+// serve gives turns to the queued loads of some origins, while there is room. Each goes to
+// the origin, and then the class, that has the fewest loads running.
+func (s *Scheduler) serve(origins []*origin, now clock.Instant) {
+	for {
+		var best *class
+		for _, o := range origins {
+			for _, c := range o.waiting {
+				if c.count[queued] > 0 && s.hasRoom(c, now) && (best == nil || c.goesBefore(best, now)) {
+					best = c
+				}
+			}
+		}
+		if best == nil {
 			return
 		}
-		older := t.links[byNeed].prev
-		if t.Work.Awaited() {
-			t.unlink(byNeed) // another caller has come
-		} else if t.member == 0 {
-			s.stop(t, Unwanted)
-		}
-		t = older
-	}
-}
-
-// newestFirst holds while callers are leaving. The oldest in the queue is then the
-// likeliest to be left, and serving in order would answer nobody in time.
-func (s *Scheduler) newestFirst(now clock.Instant) bool {
-	return s.limiter.congested() || s.limiter.callers.leftLately(now)
-}
-
-func (s *Scheduler) serveQueue(now clock.Instant) {
-	for s.queued() > 0 {
-		// Loaders that hang would hold the limit until they time out, long after the
-		// origin is back. A probe now and then finds out.
-		probe := !s.hasRoom()
-		if probe && !s.belowCeiling() {
-			break
-		}
-		if due := s.lastStart.Add(max(minProbePause, s.limiter.slowTime())); probe && now < due {
-			s.probeAt(due)
-			break
-		}
-		t := cmp.Or(s.patient.oldest, s.queue.oldest)
-		if s.newestFirst(now) {
-			t = cmp.Or(s.queue.newest, s.patient.newest)
-		}
-		if t.due <= now {
+		if t := best.next(now); t.due <= now {
 			s.stop(t, Starved)
-			continue
+		} else {
+			s.begin(t, now)
+			s.orders = append(s.orders, t.Work.Start)
 		}
-		t.unlink(byNeed)
-		t.probe = probe
-		s.begin(t, now)
-		s.orders = append(s.orders, t.Work.Start)
-	}
-	if s.limiter.congested() || s.limiter.callers.leaving(now) { // as they do at the ceiling
-		s.shed(now)
 	}
 }
 
-// probeAt serves the queue when a probe is due. While loaders hang, nothing else may.
-func (s *Scheduler) probeAt(due clock.Instant) {
-	if s.probeTimer != nil {
+func (c *class) goesBefore(other *class, now clock.Instant) bool {
+	if by := cmp.Or(c.origin.count[running]-other.origin.count[running], c.wanted-other.wanted); by != 0 {
+		return by < 0
+	}
+	if c.newestFirst(now) || other.newestFirst(now) {
+		return c.next(now).queuedAt > other.next(now).queuedAt
+	}
+	return c.next(now).queuedAt < other.next(now).queuedAt
+}
+
+// shed refuses the loads that have used up half of their callers' patience, so that
+// those still have time to do something else. It waits until callers are seen to leave.
+func (s *Scheduler) shed(c *class, now clock.Instant) {
+	q := &c.queue
+	if now >= q.lostUntil || !q.typical {
 		return
 	}
-	s.probeTimer = s.cfg.Watch.At(due, func() {
-		now := s.cfg.Watch.Now()
-		s.mu.Lock()
-		defer s.unlock(now)
-		s.probeTimer = nil
-	})
-}
-
-// shed refuses the loads that have used up half of a caller's patience, so that
-// their callers still have time to do something else.
-func (s *Scheduler) shed(now clock.Instant) {
-	wait := max(s.limiter.callers.patience/2, minShedWait)
-	for t := s.queue.oldest; t != nil && now.Sub(t.queuedAt) > wait; t = s.queue.oldest {
-		if t.Patient.Sub(now) > 4*wait {
-			t.unlink(byNeed)
-			s.patient.push(t)
+	for t := q.hurried.oldest; t != nil && now.Sub(t.queuedAt) > max(q.patience/2, tick); t = q.hurried.oldest {
+		if t.outwaits(q.patience, now) {
+			t.linkTo(&q.patient)
 		} else {
-			s.limiter.callers.noteLoss(now)
+			q.lostUntil = now.Add(lately)
 			s.stop(t, Shed)
 		}
 	}
+}
+
+// onTick does what is due by time alone, and forgets the queues that have emptied.
+func (s *Scheduler) onTick() {
+	now := s.cfg.Watch.Now()
+	s.mu.Lock()
+	defer s.unlock(nil, now)
+	s.ticker = nil
+	for _, o := range slices.Clone(s.congested) {
+		s.updateLimit(o, now)
+	}
+	s.serve(s.waiting, now)
+	s.waiting = slices.DeleteFunc(s.waiting, func(o *origin) bool {
+		o.waiting = slices.DeleteFunc(o.waiting, func(c *class) bool {
+			s.shed(c, now)
+			return c.count[queued] == 0
+		})
+		return len(o.waiting) == 0
+	})
 }

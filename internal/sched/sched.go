@@ -1,9 +1,9 @@
-// Package sched decides when each load may call the origin. It sees the origin as
-// a whole, so that an overload is never made worse by loads that nobody waits for.
+// Package sched decides when each load may call its origin, so that an overloaded origin
+// stays useful, and no load is held back that would have been answered.
 //
-// While the origin is healthy, every load starts at once. Under congestion, or at
-// the ceiling, loads queue, and a queued load has no goroutine. The scheduler never
-// blocks: package xfetch drives it with goroutines, and package sim with events.
+// While an origin is healthy, every load starts at once. Under congestion, or at a
+// ceiling, loads queue, and a queued load has no goroutine. The scheduler never
+// blocks: package engine drives it with goroutines, and package sim with events.
 //
 // A load calls Open, then TryStart or StartOrQueue, and at last Done.
 package sched
@@ -11,6 +11,7 @@ package sched
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,25 +20,24 @@ import (
 )
 
 const (
-	// maxRefreshes bounds background loads where there is no ceiling.
+	// maxRefreshes bounds a class's background loads where there is no ceiling.
 	maxRefreshes = 256
-	// maxAbandoned is how many loads go on after their callers have left, while the
-	// origin is healthy.
-	maxAbandoned = 2048
-	// maxStuck is how many cancelled loaders may have yet to return before new loads
-	// queue. It bounds the goroutines of loaders that ignore their context.
+	// maxStuck is how many cancelled loaders of a class may have yet to return before its
+	// new loads queue. It bounds the goroutines of loaders that ignore their context.
 	maxStuck = 512
+	// probePause is how often such a class starts a load, to find out that it is back.
+	probePause = 500 * time.Millisecond
 )
 
 // Config sets up a [Scheduler].
 type Config struct {
 	Watch   *clock.Stopwatch
 	Timeout time.Duration // of each load, its time in the queue included
-	Ceiling int           // on running loads, or 0
+	Ceiling int           // on the running loads of all origins, or 0
 	// DisableAdaptiveLimit leaves only the ceilings, and the bounds on loads that nobody waits for.
 	DisableAdaptiveLimit bool
-	// OnCongestion, if set, is told when congestion begins and ends. No lock is held.
-	OnCongestion func(congested bool)
+	// OnCongestion, if set, is told when an origin's congestion begins and ends. No lock is held.
+	OnCongestion func(which Congestion, congested bool)
 }
 
 // Scheduler is safe for concurrent use. Its lock is taken last: nothing else is
@@ -46,31 +46,27 @@ type Scheduler struct {
 	cfg Config
 
 	// These mirror the state below, for callers that are too many to take the lock.
-	anyQueued, refreshBarred atomic.Bool
+	anyQueued, crowded atomic.Bool
 
-	mu              sync.Mutex
-	open            list // loads that have not ended; one timeout keeps them in order of deadline
-	queue           list
-	patient         list // queued, and passed over for shedding, because their callers can wait
-	abandoned       list // not queued, and their callers have left
-	running         int
-	refreshes       int    // of running
-	stuck           int    // of running: stopped, but their loaders have not returned
-	hung, hungStuck int    // of running, and of stuck: those that a quick probe has overtaken
-	probes          uint32 // quick ones, so far
-	lastStart       clock.Instant
-	limiter         limiter
-	announced       bool        // whether OnCongestion last heard of congestion
-	timer           clock.Timer // due no later than open.oldest; nil if none is pending
-	probeTimer      clock.Timer // nil if none is pending
-	closed          bool
-	orders          []func()
+	mu        sync.Mutex
+	open      list // loads that have not ended; one timeout keeps them in order of deadline
+	count     counts
+	origins   table[*origin]
+	exempt    *origin     // stands for the origins of exempt loads
+	unplaced  *class      // that of loads that have yet to ask for a turn
+	waiting   []*origin   // those with queued loads, now or since the last tick
+	congested []*origin   // those with a limiter
+	timer     clock.Timer // due no later than open.oldest; nil if none is pending
+	ticker    clock.Timer // nil if none is pending
+	closed    bool
+	orders    []func()
 }
 
 // New returns a scheduler with no loads.
 func New(cfg Config) *Scheduler {
 	s := &Scheduler{cfg: cfg}
-	s.open.kind, s.queue.kind, s.patient.kind, s.abandoned.kind = byDeadline, byNeed, byNeed, byNeed
+	s.exempt = &origin{exempt: true, all: &s.count}
+	s.unplaced = newClass(s.exempt, "")
 	return s
 }
 
@@ -81,7 +77,7 @@ func (s *Scheduler) Open(t *Ticket, began clock.Instant) bool {
 	if s.closed {
 		return false
 	}
-	t.due = began.Add(s.cfg.Timeout)
+	t.class, t.began, t.due = s.unplaced, began, began.Add(s.cfg.Timeout)
 	if last := s.open.newest; last != nil {
 		t.due = max(t.due, last.due) // callers may arrive out of order
 	}
@@ -107,7 +103,7 @@ const (
 // TryStart gives the load a turn at the origin, if there is room or it has one.
 func (s *Scheduler) TryStart(t *Ticket, now clock.Instant) bool {
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(t, now)
 	return s.tryStart(t, now)
 }
 
@@ -115,12 +111,12 @@ func (s *Scheduler) TryStart(t *Ticket, now clock.Instant) bool {
 // is stopped instead.
 func (s *Scheduler) StartOrQueue(t *Ticket, now clock.Instant) Verdict {
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(t, now)
 	switch {
-	case t.stopped:
-		return Stopped
 	case s.tryStart(t, now):
 		return Started
+	case t.stopped:
+		return Stopped
 	case !t.Work.Awaited():
 		s.stop(t, Unwanted)
 		return Stopped
@@ -133,8 +129,20 @@ func (s *Scheduler) tryStart(t *Ticket, now clock.Instant) bool {
 	if t.stopped || t.running {
 		return !t.stopped
 	}
-	if s.queued() > 0 || !s.hasRoom() || t.Background && !s.hasRoomForRefresh() && !t.Work.Awaited() {
+	t.unlinkNeed()
+	c := s.classOf(&t.Target, now)
+	if t.class != c {
+		t.class = c
+		t.inClass = c.pace.noteArrival(c.count[running] == 0, now)
+		t.inOrigin = c.origin.pace.noteArrival(c.origin.count[running] == 0, now)
+	}
+	if c.count[queued] > 0 || !s.hasRoom(c, now) || t.Background && !s.hasRoomForRefresh(c) && !t.Work.Awaited() {
 		return false
+	}
+	if t.left && !t.Work.Awaited() { // while it waited for another node
+		if s.abandon(t, now); t.stopped {
+			return false
+		}
 	}
 	s.begin(t, now)
 	return true
@@ -145,21 +153,55 @@ func (s *Scheduler) tryStart(t *Ticket, now clock.Instant) bool {
 func (s *Scheduler) StartNow(t *Ticket, now clock.Instant) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock() // with no orders, since the caller holds a lock of its own
-	if !s.isQueued(t) {
+	if !t.isQueued() {
 		return false
 	}
-	t.unlink(byNeed)
 	s.begin(t, now)
 	return true
 }
 
-// MayRefresh reports whether a background load would start now. It takes no lock.
-func (s *Scheduler) MayRefresh() bool { return !s.refreshBarred.Load() }
+// MayRefreshFor reports whether a background load would start now. It takes no lock
+// unless some class is short of room.
+func (s *Scheduler) MayRefreshFor(target Target) bool {
+	if !s.crowded.Load() {
+		return true
+	}
+	now := s.cfg.Watch.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mayRefresh(s.classOf(&target, now), now)
+}
+
+// MayRefresh is MayRefreshFor whichever class has the most room. Booked refreshes wait
+// for that, and not for their own class, so that one which hangs holds up no other's.
+func (s *Scheduler) MayRefresh() bool {
+	if !s.crowded.Load() {
+		return true
+	}
+	now := s.cfg.Watch.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.belowCeiling() {
+		return false
+	}
+	for _, o := range s.origins.slots {
+		for c := range o.value.eachClass {
+			if s.mayRefresh(c, now) {
+				return true
+			}
+		}
+	}
+	return len(s.origins.slots) == 0
+}
+
+func (s *Scheduler) mayRefresh(c *class, now clock.Instant) bool {
+	return c.count[queued] == 0 && s.hasRoom(c, now) && s.hasRoomForRefresh(c)
+}
 
 // Yield ends a load's turn at the origin, if it has one. It may ask for another.
 func (s *Scheduler) Yield(t *Ticket, call Call, now clock.Instant) {
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(t, now)
 	s.endTurn(t, call, now)
 }
 
@@ -167,38 +209,51 @@ func (s *Scheduler) Yield(t *Ticket, call Call, now clock.Instant) {
 // finish, which it is not if it was stopped, or if Done was called before.
 func (s *Scheduler) Done(t *Ticket, call Call, now clock.Instant) bool {
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(t, now)
 	s.endTurn(t, call, now)
 	if !s.open.has(t) {
 		return false
 	}
-	if !t.Background && !t.left {
-		s.limiter.callers.noteAnswer()
-	}
 	t.unlink(byDeadline)
-	t.unlink(byNeed)
+	t.unlinkNeed()
 	return true
 }
 
-func (s *Scheduler) hasRoom() bool {
-	return s.belowCeiling() && s.limiter.allows(s.running-s.hung) && s.stuck-s.hungStuck < maxStuck
+func (s *Scheduler) hasRoom(c *class, now clock.Instant) bool {
+	o := c.origin
+	switch {
+	case c.limited && o.limiter.running >= o.limiter.limit:
+		return false
+	case c.count[stuck] > minLimit && c.hasItsShare(stuck, maxStuck) && now.Sub(c.lastStart) < probePause:
+		return false
+	}
+	return o.exempt || s.belowCeiling() && o.count[running] < cmp.Or(o.ceiling, math.MaxInt)
 }
 
-func (s *Scheduler) belowCeiling() bool { return s.running < cmp.Or(s.cfg.Ceiling, math.MaxInt) }
+func (s *Scheduler) belowCeiling() bool {
+	return s.count[running]-s.exempt.count[running] < cmp.Or(s.cfg.Ceiling, math.MaxInt)
+}
 
-func (s *Scheduler) hasRoomForRefresh() bool {
-	return s.refreshes < cmp.Or(s.cfg.Ceiling, maxRefreshes)
+func (s *Scheduler) hasRoomForRefresh(c *class) bool {
+	return !c.hasItsShare(refreshes, cmp.Or(s.cfg.Ceiling, maxRefreshes))
 }
 
 func (s *Scheduler) begin(t *Ticket, now clock.Instant) {
-	t.running, t.began, t.probesBefore = true, now, s.probes
-	s.lastStart = now
-	s.running++
-	if t.Background {
-		s.refreshes++
+	c := t.class
+	if t.isQueued() {
+		t.unlinkNeed()
 	}
-	if !t.probe {
-		s.limiter.noteStart(t, now)
+	t.running, t.began, c.lastStart = true, now, now
+	c.add(running, 1)
+	c.addWanted(1)
+	if t.Background {
+		c.add(refreshes, 1)
+	}
+}
+
+func (c *class) addWanted(n int) {
+	if c.wanted += n; c.limited {
+		c.origin.limiter.running += n
 	}
 }
 
@@ -206,53 +261,68 @@ func (s *Scheduler) endTurn(t *Ticket, call Call, now clock.Instant) {
 	if !t.running {
 		return
 	}
-	s.running--
+	c := t.class
+	t.running = false
+	c.add(running, -1)
 	if t.Background {
-		s.refreshes--
+		c.add(refreshes, -1)
 	}
-	if t.stopped {
-		s.stuck--
-		s.hungStuck = min(s.hungStuck, s.stuck)
-	}
-	if t.probesBefore != s.probes {
-		s.hung--
+	if !t.stopped {
+		c.addWanted(-1)
+	} else if t.answersBefore == c.answers {
+		c.add(stuck, -1)
 	}
 	if t.overdue != nil {
 		t.overdue.Stop()
 	}
-	s.limiter.noteEnd(t, call, now)
-	if t.probe && call == Answered && s.limiter.isQuick(now.Sub(t.began)) {
-		// The origin has room, so the loaders that are still running are not queued in it.
-		// They no longer count, but against the ceiling.
-		s.hung, s.hungStuck, s.probes = s.running, s.stuck, s.probes+1
+	if t.testsLimit() && call != NotCalled && t.inTime() {
+		c.origin.limiter.noteAnswer(t.began, now)
 	}
-	t.running, t.probe = false, false
+	if call != Answered {
+		return
+	}
+	if !t.stopped && c.count[stuck] > 0 { // the class is answered, whatever holds those loaders
+		c.add(stuck, -c.count[stuck])
+		c.answers++
+	}
+	s.noteAnswer(t, now)
 }
 
-// stop ends a load. If it is running, it counts until its loader returns.
+// stop ends a load. If it is running, it counts against the ceilings until its loader returns.
 func (s *Scheduler) stop(t *Ticket, why Reason) {
-	queued := s.isQueued(t)
+	wasQueued := t.isQueued()
 	t.stopped = true
-	t.unlink(byNeed)
+	t.unlinkNeed()
 	t.unlink(byDeadline)
-	if t.running {
-		s.stuck++
+	if c := t.class; t.running {
+		c.addWanted(-1)
+		c.add(stuck, 1)
+		t.answersBefore = c.answers
 		s.boundTurn(t)
 	}
-	s.orders = append(s.orders, func() { t.Work.Stop(why, queued) })
+	s.orders = append(s.orders, func() { t.Work.Stop(why, wasQueued) })
 }
 
-// unlock acts on what has changed, releases the lock, and carries out the orders.
-func (s *Scheduler) unlock(now clock.Instant) {
-	s.limiter.update(s.running-s.hung, s.queued() > 0, now)
-	s.cancelAbandoned()
-	s.serveQueue(now)
-	if congested := s.limiter.congested(); congested != s.announced && s.cfg.OnCongestion != nil {
-		s.announced = congested
-		s.orders = append(s.orders, func() { s.cfg.OnCongestion(congested) })
+// unlock acts on what has changed for a load's origin, releases the lock, and carries
+// out the orders. The load may be nil.
+func (s *Scheduler) unlock(t *Ticket, now clock.Instant) {
+	busy := len(s.waiting)+len(s.congested) > 0
+	if busy && t != nil && t.class != nil {
+		o := t.class.origin
+		if o.limiter != nil {
+			s.updateLimit(o, now)
+		}
+		if s.cfg.Ceiling > 0 { // the turn that it gave up may go to any origin
+			s.serve(s.waiting, now)
+		} else {
+			s.serve([]*origin{o}, now)
+		}
 	}
-	mirror(&s.anyQueued, s.queued() > 0)
-	mirror(&s.refreshBarred, s.queued() > 0 || !s.hasRoom() || !s.hasRoomForRefresh())
+	if busy && s.ticker == nil && !s.closed {
+		s.ticker = s.cfg.Watch.At(now.Add(tick), s.onTick)
+	}
+	mirror(&s.anyQueued, s.count[queued] > 0)
+	mirror(&s.crowded, busy || !s.belowCeiling() || s.count[refreshes] >= maxRefreshes || s.count[stuck] >= maxStuck)
 
 	orders := s.orders
 	s.orders = nil
@@ -272,19 +342,22 @@ func mirror(flag *atomic.Bool, value bool) {
 // State is a scheduler at one moment.
 type State struct {
 	Running, Queued int
-	Limit           int // on Running, or 0
-	Congested       bool
+	Limit           int // the ceiling, or the sum of the congested origins' limits if that is less; or 0
+	Congested       []Congestion
 }
 
-// State also ends a congestion that has passed while no load came.
+// State lists the congested origins by name.
 func (s *Scheduler) State() State {
-	now := s.cfg.Watch.Now()
 	s.mu.Lock()
-	defer s.unlock(now)
-	s.limiter.update(s.running-s.hung, s.queued() > 0, now)
-	state := State{Running: s.running, Queued: s.queued(), Limit: s.cfg.Ceiling, Congested: s.limiter.congested()}
-	if limit := s.limiter.limit; state.Congested && (state.Limit == 0 || limit < state.Limit) {
-		state.Limit = limit
+	defer s.mu.Unlock()
+	state := State{Running: s.count[running], Queued: s.count[queued]}
+	for _, o := range s.congested {
+		state.Congested = append(state.Congested, o.congestion())
+		state.Limit += o.limiter.limit
+	}
+	slices.SortFunc(state.Congested, func(a, b Congestion) int { return cmp.Compare(a.Origin, b.Origin) })
+	if s.cfg.Ceiling > 0 && (state.Limit == 0 || state.Limit > s.cfg.Ceiling) {
+		state.Limit = s.cfg.Ceiling
 	}
 	return state
 }

@@ -1,6 +1,10 @@
 package sched
 
-import "github.com/xfetch/xfetch/clock"
+import (
+	"time"
+
+	"github.com/xfetch/xfetch/clock"
+)
 
 // Work is a load, as the scheduler sees it.
 type Work interface {
@@ -38,8 +42,8 @@ const (
 	NotCalled Call = iota
 	// Answered is a call that the origin answered.
 	Answered
-	// Failed is a call that ended in an error. It may have ended early, so it never
-	// counts as a quick one.
+	// Failed is a call that ended in an error. It may have ended early, so it says
+	// nothing of how long loads take.
 	Failed
 )
 
@@ -58,7 +62,8 @@ type Target struct {
 }
 
 // Ticket is one load's place in the scheduler. Fill in the exported fields, and
-// then call Open. The scheduler's lock guards the rest.
+// then call Open. Target and Patient may wait until it asks for a turn. The scheduler's
+// lock guards the rest.
 type Ticket struct {
 	Work   Work
 	Target Target
@@ -67,17 +72,17 @@ type Ticket struct {
 	// Patient is until when the first caller is known to wait, or zero if that is not known.
 	Patient clock.Instant
 
+	class    *class // that of Target once it has asked for a turn
 	due      clock.Instant
 	queuedAt clock.Instant
 	began    clock.Instant // its turn at the origin
 	overdue  clock.Timer   // ends the turn of a loader that has outlasted its load
 
-	running      bool // it has a turn at the origin, and counts against the limits
-	stopped      bool
-	probe        bool
-	left         bool   // its callers have all left, at least once
-	probesBefore uint32 // see Scheduler.hung
-	member       uint8  // one more than its index in the sample, or 0
+	running           bool   // it has a turn at the origin, and counts against the ceilings
+	inClass, inOrigin uint32 // its number among their loads
+	stopped           bool
+	left              bool   // its callers have all left, at least once
+	answersBefore     uint32 // its class's, when it was stopped
 
 	links [2]link
 }
@@ -85,53 +90,52 @@ type Ticket struct {
 // Due returns when the load times out. It is fixed by Open.
 func (t *Ticket) Due() clock.Instant { return t.due }
 
-// A ticket is in up to two lists at once, one of each kind.
-const (
-	byDeadline = iota
-	byNeed     // queued, or else abandoned
-)
-
-type link struct {
-	in         *list
-	prev, next *Ticket
+func (t *Ticket) isQueued() bool {
+	return t.links[byNeed].in != nil && (t.class.queue.hurried.has(t) || t.class.queue.patient.has(t))
 }
 
-// list is linked through its tickets, so that a load allocates nothing for it.
-type list struct {
-	kind           int
-	oldest, newest *Ticket
-	len            int
+// inTime reports whether an answer now would reach a caller, or replace a value.
+func (t *Ticket) inTime() bool { return !t.stopped && (!t.left || t.Work.Awaited()) }
+
+func (t *Ticket) inClassSurge(now clock.Instant) bool {
+	return t.class.pace.surged(t.inClass, t.began, now)
 }
 
-func (l *list) has(t *Ticket) bool { return t.links[l.kind].in == l }
-
-func (l *list) push(t *Ticket) {
-	t.links[l.kind] = link{in: l, prev: l.newest}
-	if l.newest == nil {
-		l.oldest = t
-	} else {
-		l.newest.links[l.kind].next = t
-	}
-	l.newest = t
-	l.len++
+func (t *Ticket) inSurge(now clock.Instant) bool {
+	o := &t.class.origin.pace
+	return o.arrivals-t.inOrigin >= 2*memory && (t.inClassSurge(now) || o.surged(t.inOrigin, t.began, now))
 }
 
-// unlink takes t out of its list of that kind, if it is in one.
-func (t *Ticket) unlink(kind int) {
-	at := t.links[kind]
-	if at.in == nil {
-		return
+// testsLimit reports whether the load's turn was given under its origin's limit.
+func (t *Ticket) testsLimit() bool { return t.class.limited && t.began >= t.class.origin.limiter.began }
+
+// outwaits reports whether the first caller is known to stay for much longer than patience.
+func (t *Ticket) outwaits(patience time.Duration, now clock.Instant) bool {
+	return t.Patient.Sub(now) > 2*patience
+}
+
+// linkTo moves t to the end of one of its class's lists.
+func (t *Ticket) linkTo(l *list) {
+	t.unlinkNeed()
+	l.push(t)
+	t.countIn(l, 1)
+}
+
+func (t *Ticket) unlinkNeed() {
+	if l := t.links[byNeed].in; l != nil {
+		t.unlink(byNeed)
+		t.countIn(l, -1)
 	}
-	if at.prev == nil {
-		at.in.oldest = at.next
-	} else {
-		at.prev.links[kind].next = at.next
+}
+
+func (t *Ticket) countIn(l *list, n int) {
+	switch c := t.class; l {
+	case &c.spared:
+		c.add(spared, n)
+		c.add(abandoned, n)
+	case &c.abandoned:
+		c.add(abandoned, n)
+	default:
+		c.add(queued, n)
 	}
-	if at.next == nil {
-		at.in.newest = at.prev
-	} else {
-		at.next.links[kind].prev = at.prev
-	}
-	at.in.len--
-	t.links[kind] = link{}
 }

@@ -6,12 +6,12 @@ package sched
 func (s *Scheduler) TimeOutDue() {
 	now := s.cfg.Watch.Now()
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(nil, now)
 	for t := s.open.oldest; t != nil && t.due <= now; t = s.open.oldest {
-		if !t.Background && !t.left {
-			s.limiter.callers.noteLeaving(s.cfg.Timeout, now)
+		if !t.Background {
+			s.noteLeft(t, s.cfg.Timeout, now)
 		}
-		if s.isQueued(t) || t.queuedAt != 0 && t.due.Sub(t.began) < s.cfg.Timeout/2 {
+		if t.isQueued() || t.queuedAt != 0 && t.due.Sub(t.began) < s.cfg.Timeout/2 {
 			s.stop(t, Starved)
 		} else {
 			s.stop(t, TimedOut)
@@ -20,6 +20,7 @@ func (s *Scheduler) TimeOutDue() {
 			s.endTurn(t, Failed, now)
 		}
 	}
+	s.serve(s.waiting, now)
 	s.stopTimer()
 	if t := s.open.oldest; t != nil {
 		s.timer = s.cfg.Watch.At(t.due, s.TimeOutDue)
@@ -46,11 +47,11 @@ func (s *Scheduler) boundTurn(t *Ticket) {
 func (s *Scheduler) Close() {
 	now := s.cfg.Watch.Now()
 	s.mu.Lock()
-	defer s.unlock(now)
+	defer s.unlock(nil, now)
 	s.closed = true
 	s.stopTimer()
-	if s.probeTimer != nil {
-		s.probeTimer.Stop()
+	if s.ticker != nil {
+		s.ticker.Stop()
 	}
 	for s.open.oldest != nil {
 		s.stop(s.open.oldest, Closed)

@@ -1,18 +1,11 @@
 package mutation
 
 var overloadMutations = []mutation{
-	{"11 congestion is never found", "internal/sched/limiter.go", "case l.slow && ", "case false && ", "xfetch TestAnOverloadIsNotMadeWorse"},
-	{"11 impatient callers pass for congestion", "internal/sched/limiter.go", "case l.slow && ", "case ", "xfetch TestAHealthyOriginIsLeftAlone"},
-	{"11 a slower origin stays limited", "internal/sched/limiter.go", "l.held < l.hold", "true", "xfetch TestAHealthyOriginIsLeftAlone"},
-	{"11 the oldest goes first", "internal/sched/queue.go", "t = cmp.Or(s.queue.newest, s.patient.newest)", "", "xfetch TestTheCeiling"},
-	{"11 a queued load outlives its callers", "internal/sched/queue.go", "	if s.isQueued(t) {\n\t\ts.stop(t, Unwanted)", "	if s.isQueued(t) {", "xfetch TestTheCeiling"},
+	{"11 a queued load outlives its callers", "internal/sched/abandoned.go", "case t.isQueued():\n\t\ts.stop(t, Unwanted)", "case t.isQueued():", "xfetch TestTheCeiling"},
 	{"11 a hot key sinks in the queue", "internal/engine/wait.go", "e.Sched.Joined(ticket, e.Watch.Now())", "", "xfetch TestUnderCongestion"},
 	{"11 a shed read is a failure of its key", "internal/engine/job.go", "{Err: core.ErrOverloaded, Skipped: true}", "{Err: core.ErrOverloaded}", "xfetch TestUnderCongestion"},
 	{"11 a shed read gets no stale value", "internal/core/read.go", " && !result.shed", "", "xfetch TestUnderCongestion"},
-	{"11 hung loaders keep the origin shut", "internal/sched/sched.go", "t.probe && call == Answered", "false", "internal/sched TestLoadersThatHang"},
 	{"11 a loader stops counting when its load times out", "internal/sched/timeout.go", "now.Sub(t.began) >= s.cfg.Timeout", "true", "xfetch TestTheCeiling"},
-	{"8 abandoned loads pile up", "internal/sched/queue.go", "s.abandoned.len <= maxAbandoned && ", "", "xfetch TestAbandonedLoadsAreBounded"},
-	{"8 cancelled loaders pile up", "internal/sched/sched.go", " && s.stuck-s.hungStuck < maxStuck", "", "xfetch TestAbandonedLoadsAreBounded"},
 	{"8 failures are kept for ever", "internal/core/backoff.go", "	fs.recent[hash] = f\n\tc.forgetFailuresLater(now)", "	fs.recent[hash] = f", "xfetch TestFailuresAreReleased"},
 	{"7 retries have no budget", "internal/core/backoff.go", " || !c.retries.allow(f, c.ttl.load(), now)", "", "xfetch TestAnOutageIsNotHammered"},
 	{"7 retries stay on a budget after a recovery", "internal/core/retries.go", "now < b.freeUntil", "false", "internal/core TestRetriesAreFreeAfterAKeyRecovers"},
