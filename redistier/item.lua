@@ -225,24 +225,24 @@ function steps.renew(lock, lease)
   return 1
 end
 
--- A page is its number, the count of deletions before its first, and their marks.
--- Returns nothing unless its last deletion has the count upTo.
+-- A page is its number, the count of deletions before its first, and their marks. Returns the
+-- first two, and the length of the text before the marks, if its last deletion has the count upTo.
 local function parsePage(page, upTo)
-  local number, from, marks = string.match(page or '', '^(%d+):(%d+):(.*)$')
-  if number and from + #marks / MARK_DIGITS == upTo then return tonumber(number), tonumber(from), marks end
+  local _, start, number, from = string.find(page or '', '^(%d+):(%d+):')
+  if start and from + (#page - start) / MARK_DIGITS == upTo then return tonumber(number), tonumber(from), start end
 end
 
--- Notes in a guard that some tags were deleted. added is their marks.
-local function listDrops(guard, buckets, added)
+-- Notes in a guard that some tags were deleted.
+local function listDrops(guard, buckets, marks)
   local g, page = readGuard(guard, 'page')
   if not g.epoch then return end
-  local number, from, marks = parsePage(page, g.drops)
-  if not number then number, from, marks = 0, g.drops, '' end
-  local drops = tostring(g.drops + #buckets)
+  local number, from = parsePage(page, g.drops)
+  if not number then number, from, page = 0, g.drops, '0:' .. g.drops .. ':' end
+  local drops = string.format('%d', g.drops + #buckets)
   local fields = {'drops', drops}
   for i, bucket in ipairs(buckets) do fields[2 * i + 1], fields[2 * i + 2] = bucket, drops end
-  page = number .. ':' .. from .. ':' .. marks .. added
-  if drops - from >= PAGE_MARKS then
+  page = page .. marks
+  if g.drops + #buckets - from >= PAGE_MARKS then
     table.insert(fields, 'page' .. number % PAGES)
     table.insert(fields, page)
     page = (number + 1) .. ':' .. drops .. ':'
@@ -259,7 +259,8 @@ function steps.droptags(guards)
     local tag = tagOf(KEYS[guards + i])
     buckets[i], marks[i] = tagBucket(tag), tagMark(tag)
   end
-  for i = 1, guards do listDrops(KEYS[i], buckets, table.concat(marks)) end
+  marks = table.concat(marks)
+  for i = 1, guards do listDrops(KEYS[i], buckets, marks) end
   return 1
 end
 
@@ -272,10 +273,11 @@ local function tagDroppedSince(drops, g, tagKeys)
   end
   local field, upTo = 'page', g.drops
   while #suspects > 0 and upTo > drops do
-    local number, from, marks = parsePage(redis.call('HGET', guard, field), upTo)
+    local page = redis.call('HGET', guard, field)
+    local number, from, start = parsePage(page, upTo)
     if not number or from == upTo and field ~= 'page' then return true end
     for _, mark in ipairs(suspects) do
-      if string.find(marks, mark, math.max(drops - from, 0) * MARK_DIGITS + 1, true) then return true end
+      if string.find(page, mark, start + math.max(drops - from, 0) * MARK_DIGITS + 1, true) then return true end
     end
     field, upTo = 'page' .. (number - 1) % PAGES, from
   end
