@@ -16,7 +16,7 @@ type Match struct {
 	Ours Point // the recommendation without its stale answers; or the default, if that refreshes nothing early
 	// Nearest is the rival's run that comes closest to our load.
 	Nearest Point
-	// Reached is false if none of the rival's runs comes near our load.
+	// Reached is false if no run of the rival has our load, and none is near enough to interpolate from.
 	Reached bool
 	// Waited is the rival's share of waiting reads at our load, between its two
 	// nearest runs, and never more than in any of its runs that load no more than ours.

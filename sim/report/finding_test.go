@@ -67,7 +67,7 @@ func TestSweepFindingFollowsTheResults(t *testing.T) {
 	assert.Contains(t, finding(sim.Goal{}, 0.00063, 0.12), "At the origin load of adaptive β=1, a fixed window ties", "five sixths of the way to its run")
 	assert.Contains(t, finding(sim.Goal{}, 0.0001, 0.12), "a fixed window has fewer waits")
 	for extra, want := range map[float64]string{0.05: "(+5.0%) has more waits", 0.6: "(+60.0%) has more waits"} {
-		assert.Contains(t, finding(sim.Goal{}, 0.002, extra), "No run of a fixed window came near the origin load of adaptive β=1 (+10.0%). The nearest "+want)
+		assert.Contains(t, finding(sim.Goal{}, 0.002, extra), "No run of a fixed window matched the origin load of adaptive β=1 (+10.0%). The nearest "+want)
 	}
 	assert.Regexp(t, `^No setting .*at most 0\.01% of reads waiting\. The nearest is adaptive β=1\.`, finding(sim.Goal{MaxWaited: new(0.0001)}, 0, 0.3))
 	assert.Regexp(t, `^Use classic β=1.*adaptive β=1 also meets the goal, with 10 loads per 100 ms instead of 80`,

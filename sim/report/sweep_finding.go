@@ -183,7 +183,7 @@ func (c sweepContent) againstRivals() (sentences []string) {
 		ours, theirs, name := m.Ours.Waited, matchedWaits(m), names[m.Nearest.Strategy]
 		text := fmt.Sprintf("At the origin load of %s, %s ", m.Ours.Label(), name)
 		if !m.Reached {
-			text = fmt.Sprintf("No run of %s came near the origin load of %s (%s). The nearest (%s) ",
+			text = fmt.Sprintf("No run of %s matched the origin load of %s (%s). The nearest (%s) ",
 				name, m.Ours.Label(), estimatedChange(m.Ours.ExtraLoad), estimatedChange(m.Nearest.ExtraLoad))
 		}
 		switch chance := max(math.Hypot(margin(ours), margin(theirs)), leastDifference*ours.Mean); {
