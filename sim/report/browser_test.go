@@ -21,11 +21,13 @@ import (
 
 // view is what testdata/frames.html saw in one frame.
 type view struct {
-	TooWide      []string
-	Tables       int
-	First, Moved []struct {
-		Title, Options string
-		Figures        []string
+	Dark          bool
+	LeastContrast float64 // of the charts' text
+	TooWide       []string
+	Tables        int
+	First, Moved  []struct {
+		Title, Options, Gateways string
+		Figures                  []string
 	}
 }
 
@@ -74,18 +76,22 @@ func lookInChromium(t *testing.T, pages map[string]string) map[string]view {
 }
 
 func TestPagesInABrowser(t *testing.T) {
-	w := sim.Replay(logOf("/a", "/"+strings.Repeat("long", 50)+"/x", "/b?"+strings.Repeat("q", 200)))
+	w := slowLog("/a", "/"+strings.Repeat("long", 50)+"/x", "/b?"+strings.Repeat("q", 200))
 	w.TTL = 10 * time.Second
 	tuning, err := sim.Sweep(t.Context(), sim.SweepConfig{
 		Workload: w, AdaptiveBetas: []float64{0.25, 1, 3}, MaxStale: time.Second, OtherTTLs: []time.Duration{time.Minute}, Seeds: 2,
 	})
 	require.NoError(t, err)
+	tuned := OfSweep("shop.log", tuning)
+	tuned.ShowKeys = true
 	views := lookInChromium(t, map[string]string{
-		"/tune": written(t, OfSweep("shop.log", tuning), HTML), "/sim": written(t, OfRun("cliff", simulate(t, smallCliff())), HTML),
+		"/tune": written(t, tuned, HTML), "/sim": written(t, OfRun("cliff", simulate(t, smallCliff())), HTML),
 	})
-	require.Len(t, views, 5)
+	require.Len(t, views, 7)
 	for name, v := range views {
 		assert.Empty(t, v.TooWide, name)
+		assert.Equal(t, strings.Contains(name, "dark"), v.Dark, name)
+		assert.Greater(t, v.LeastContrast, 3.0, name)
 		assert.GreaterOrEqual(t, v.Tables, 2, name)
 	}
 	for _, name := range []string{"desk", "phone"} {
@@ -94,6 +100,7 @@ func TestPagesInABrowser(t *testing.T) {
 		for i, beta := range []string{"0.25", "1", "3"} {
 			assert.Contains(t, moved[i].Title, "β="+beta, name)
 			assert.Regexp(t, `Beta: +`+beta+",", moved[i].Options, name)
+			assert.Equal(t, beta != "1", strings.Contains(moved[i].Gateways, "beta "+beta), name)
 			require.Len(t, moved[i].Figures, 2, name)
 		}
 		assert.True(t, moved[0].Figures[1] != moved[2].Figures[1], "%s: the refresh times move", name)
