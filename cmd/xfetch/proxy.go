@@ -20,7 +20,7 @@ import (
 type proxyCmd struct {
 	Origin       originURL        `required:"" env:"XFETCH_ORIGIN" placeholder:"URL" help:"The server to cache, such as http://127.0.0.1:3000."`
 	Listen       string           `default:"127.0.0.1:8080" env:"XFETCH_LISTEN" placeholder:"ADDR" help:"Where to serve clients (default: ${default}). A bare port is on loopback."`
-	Admin        string           `env:"XFETCH_ADMIN" placeholder:"ADDR" help:"Where to serve /metrics, /healthz, /purge, /routes and /stored. Off by default."`
+	Admin        string           `env:"XFETCH_ADMIN" placeholder:"ADDR" help:"Where to serve /metrics, /healthz, /purge, /routes, /stored and /record. Off by default."`
 	AdminToken   *string          `env:"XFETCH_ADMIN_TOKEN" placeholder:"TOKEN" help:"The bearer token that all of those but /healthz require. Prefer the variable, which ps does not show."`
 	AccessLog    string           `env:"XFETCH_ACCESS_LOG" placeholder:"FILE" help:"Log each request here as JSON; - is standard output. SIGHUP reopens it."`
 	RewriteHost  bool             `env:"XFETCH_REWRITE_HOST" help:"Send the origin its own name in Host, not the client's."`

@@ -15,7 +15,7 @@ import (
 const listLimit = 50
 
 // AdminPaths are those that [Admin] serves.
-var AdminPaths = []string{"/purge", "/routes", "/stored"}
+var AdminPaths = []string{"/purge", "/routes", "/stored", "/record"}
 
 // Admin returns the operator's API, which docs/proxy.md describes. It checks no credentials.
 func Admin(cache *httpcache.Cache, routes *Routes) http.Handler {
@@ -24,6 +24,7 @@ func Admin(cache *httpcache.Cache, routes *Routes) http.Handler {
 	mux.HandleFunc("POST /purge", a.purge)
 	mux.HandleFunc("GET /routes", a.listRoutes)
 	mux.HandleFunc("GET /stored", a.listStored)
+	mux.HandleFunc("GET /record", a.record)
 	return mux
 }
 
@@ -110,6 +111,12 @@ func (a admin) listStored(w http.ResponseWriter, r *http.Request) {
 		})
 	}
 	reply(w, http.StatusOK, list)
+}
+
+func (a admin) record(w http.ResponseWriter, r *http.Request) {
+	if status, text := Record(w, r, a.cache); status != http.StatusOK {
+		reply(w, status, map[string]string{"error": text})
+	}
 }
 
 func readLimit(r *http.Request) (int, error) {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -15,8 +16,9 @@ import (
 	"github.com/xfetch/xfetch/metrics"
 )
 
-// adminHandler asks for token, if there is one, on all but /healthz.
-func adminHandler(cache *httpcache.Cache, routes *gateway.Routes, token string) http.Handler {
+// adminHandler asks for token, if there is one, on all but /healthz. A recording
+// ends with serving, or it would hold up the shutdown.
+func adminHandler(serving context.Context, cache *httpcache.Cache, routes *gateway.Routes, token string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		metrics.NewCollector("proxy", cache),
@@ -31,6 +33,12 @@ func adminHandler(cache *httpcache.Cache, routes *gateway.Routes, token string) 
 	for _, path := range gateway.AdminPaths {
 		mux.Handle(path, api)
 	}
+	mux.HandleFunc("GET /record", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		api.ServeHTTP(w, r.WithContext(ctx))
+	})
 	// A page in an operator's browser can reach loopback.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

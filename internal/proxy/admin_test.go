@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -70,4 +71,19 @@ func TestAPurgeSaysWhatItDropped(t *testing.T) {
 	assert.JSONEq(t, `{"dropped": 0}`, p.ask("POST", "/purge?tag=pages&host=other.example"))
 	assert.JSONEq(t, `{"dropped": 2}`, p.ask("POST", "/purge?tag=pages&host=shop.example"))
 	assert.Equal(t, "3", p.get("/a"))
+}
+
+func TestARecordingEndsWholeWhenTheProxyStops(t *testing.T) {
+	p := startProxy(t, countingOrigin(t))
+	resp, err := proxyClient.Get("http://" + p.admin + "/record?seconds=3600")
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	assert.Contains(t, p.ask("GET", "/record"), "Another recording")
+	p.get("/products/17")
+
+	require.NoError(t, p.stop())
+	assert.NotContains(t, p.logged.String(), "outlasted")
+	recording, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	assert.Contains(t, string(recording), "/products/*")
 }

@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -92,7 +91,11 @@ func (c *Config) rewrite(r *httputil.ProxyRequest) {
 			r.Out.URL.Opaque = "//" + cmp.Or(r.Out.Host, c.Origin.Host) + r.Out.URL.Opaque
 		}
 	}
-	r.Out.Header.Set("Via", strings.Join(append(r.Out.Header["Via"], fmt.Sprintf("%d.%d xfetch", r.In.ProtoMajor, r.In.ProtoMinor)), ", "))
+	via := "1.1 xfetch"
+	if !r.In.ProtoAtLeast(1, 1) {
+		via = "1.0 xfetch"
+	}
+	r.Out.Header.Set("Via", strings.Join(append(r.Out.Header["Via"], via), ", "))
 	// Any forwarding header that is still here comes from a trusted proxy.
 	if chain := r.In.Header["X-Forwarded-For"]; len(chain) > 0 {
 		r.Out.Header["X-Forwarded-For"] = chain

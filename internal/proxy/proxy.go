@@ -107,9 +107,12 @@ func (p *Proxy) open(ctx context.Context) (err error) {
 		return err
 	}
 	if p.config.Admin != "" {
-		if err := p.listen("admin", p.config.Admin, adminHandler(p.cache, &p.routes, p.config.AdminToken)); err != nil {
+		serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+		p.closers = append(p.closers, stop)
+		if err := p.listen("admin", p.config.Admin, adminHandler(serving, p.cache, &p.routes, p.config.AdminToken)); err != nil {
 			return err
 		}
+		p.endpoints[len(p.endpoints)-1].server.RegisterOnShutdown(stop)
 	}
 	// Last, because it removes the file, which only Serve writes again.
 	if p.config.Snapshot != "" {

@@ -210,7 +210,8 @@ func TestProxyAdminToken(t *testing.T) {
 		assert.Equal(t, http.StatusUnauthorized, p.purge("all=true", "Authorization", given), given)
 	}
 	for path, want := range map[string]int{
-		"/metrics": http.StatusUnauthorized, "/routes": http.StatusUnauthorized, "/stored?all=true": http.StatusUnauthorized, "/healthz": http.StatusOK,
+		"/metrics": http.StatusUnauthorized, "/routes": http.StatusUnauthorized, "/stored?all=true": http.StatusUnauthorized,
+		"/record": http.StatusUnauthorized, "/healthz": http.StatusOK,
 	} {
 		resp, _ := p.send("GET", p.admin+path)
 		assert.Equal(t, want, resp.StatusCode)
