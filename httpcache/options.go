@@ -62,6 +62,10 @@ type Options struct {
 	// OnRequest is told what became of each request, for an access log. It runs on
 	// the request's goroutine, as ServeHTTP, Serve or RoundTrip ends.
 	OnRequest func(*http.Request, Report)
+	// TraceWait begins a span for a request that waits for another's response to begin: see
+	// xfetchotel.TraceWait. It and end run on the request's goroutine. end is given an empty
+	// context, since a load has only the other request's, which its server may have recycled.
+	TraceWait func(request context.Context) (end func(load context.Context))
 
 	// LoadTimeout limits a background refresh, and how long requests wait for
 	// another's response. It does not limit a request of a client's own, whose

@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -150,6 +151,11 @@ func (q *lookup) fallBack(l *load, a *read, got *waited) (over bool) {
 // false if a has the next answer.
 func (q *lookup) follow(a *read, got *waited) (over bool) {
 	e, client, f := q.cache.loads, q.request.Context(), a.Flight
+	if trace := q.cache.options.TraceWait; trace != nil {
+		if end := trace(client); end != nil {
+			defer end(context.Background())
+		}
+	}
 	e.Joined(f)
 	tooSlow, stop := q.cache.after(q.cache.options.LoadTimeout)
 	defer stop()

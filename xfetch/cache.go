@@ -103,6 +103,7 @@ func (c *Cache[K, V]) startEngine() {
 	if opts.OnLoad != nil {
 		cfg.Report = c.report
 	}
+	cfg.TraceWait = opts.TraceWait
 	if opts.Trace != nil {
 		cfg.Trace = c.trace
 	}

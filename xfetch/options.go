@@ -134,6 +134,10 @@ type Options[K comparable, V any] struct {
 	// see package xfetchotel. It is given the values from LoadContext, and returns those
 	// that the load gets in their place. end is called once, as OnLoad is.
 	Trace func(ctx context.Context, start TraceStart) (_ context.Context, end func(TraceEnd))
+	// TraceWait begins a span for a read that waits for another's load, and under MaxBatch
+	// for any miss. It and end run on the reader's goroutine. end is given the context that
+	// Trace returned for that load, or an empty one if its batch was still being gathered.
+	TraceWait func(reader context.Context) (end func(load context.Context))
 
 	// Clone gives each caller its own copy of a value. Without it, all callers
 	// share one value, and none may change it.

@@ -14,7 +14,7 @@ import (
 )
 
 // Instrument changes a cache's options so that each call of a loader has a span, and
-// each load is timed. Call it last before [xfetch.New]: it sets Trace, and adds to any
+// each load is timed. Call it last before [xfetch.New]: it sets Trace and TraceWait, and adds to any
 // LoadContext and OnLoad that the options have. They need a Name.
 //
 // A load that its caller waits for is a child of the caller's span. A refresh may
@@ -24,8 +24,8 @@ func Instrument[K comparable, V any](opts *xfetch.Options[K, V], cfg Config) err
 	switch {
 	case opts.Name == "":
 		return errors.New("xfetchotel: Options.Name is required, to tell this cache's spans and metrics from another's")
-	case opts.Trace != nil:
-		return errors.New("xfetchotel: Options.Trace is set already")
+	case opts.Trace != nil || opts.TraceWait != nil:
+		return errors.New("xfetchotel: Options.Trace or TraceWait is set already")
 	}
 	timer, err := newLoadTimer(opts.Name, cfg.meter())
 	if err != nil {
@@ -33,6 +33,7 @@ func Instrument[K comparable, V any](opts *xfetch.Options[K, V], cfg Config) err
 	}
 	opts.LoadContext = keepSpanContext(opts.LoadContext)
 	opts.Trace = loadTracer{opts.Name, "xfetch.load " + opts.Name, cfg.tracer()}.start
+	opts.TraceWait = TraceWait(opts.Name, cfg)
 	onLoad := opts.OnLoad
 	opts.OnLoad = func(ctx context.Context, key K, event xfetch.LoadEvent) {
 		timer.record(ctx, event)

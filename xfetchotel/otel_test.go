@@ -118,6 +118,23 @@ func TestAMissIsAChildOfItsRequest(t *testing.T) {
 	})
 }
 
+func TestAWaitForAnothersLoadIsInTheWaitersTrace(t *testing.T) {
+	withRig(t, options{}, func(t *testing.T, r *rig) {
+		go r.request("k")
+		time.Sleep(300 * time.Millisecond)
+		go func() { _, _ = r.Get(t.Context(), "k") }() // not traced
+		waiter := r.request("k")
+		r.request("k") // a hit
+
+		waits := r.ended("xfetch.wait users")
+		require.Len(t, waits, 1)
+		assert.Equal(t, waiter, waits[0].Parent())
+		assert.Equal(t, 700*time.Millisecond, waits[0].EndTime().Sub(waits[0].StartTime()))
+		require.Len(t, waits[0].Links(), 1)
+		assert.Equal(t, r.ended("xfetch.load users")[0].SpanContext(), waits[0].Links()[0].SpanContext)
+	})
+}
+
 func TestARefreshIsLinkedToItsRequest(t *testing.T) {
 	withRig(t, options{StaleWhileRevalidate: time.Hour}, func(t *testing.T, r *rig) {
 		r.request("k")

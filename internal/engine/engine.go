@@ -51,6 +51,8 @@ type Config[K comparable, V any] struct {
 	// Trace is called once a job has its loader. It returns the load's new values, and a
 	// function to call once, with an error only if the job had been stopped by then.
 	Trace func(values context.Context, j *Job[K, V]) (context.Context, func(stopped error))
+	// TraceWait is called as a reader begins to wait for a load that it may not have set off.
+	TraceWait func(caller context.Context) (end func(load context.Context))
 	// Report is told of each job once its callers have been released.
 	Report func(values context.Context, j *Job[K, V])
 }

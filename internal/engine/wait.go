@@ -76,6 +76,10 @@ func (e *Engine[K, V]) FallBack(a *core.Answer[K, V]) bool {
 // softTimeout is closed, a may become an old value.
 func (e *Engine[K, V]) Wait(ctx context.Context, a *core.Answer[K, V], softTimeout <-chan struct{}) {
 	f := a.Flight
+	// Under MaxBatch, a flight's leader may be waiting for a call that another reader began.
+	if e.TraceWait != nil && (!a.Leader || e.MaxBatch > 0) && !f.IsDone() {
+		defer e.traceWait(ctx, f)()
+	}
 	parent := e.CallingJob(ctx)
 	if parent != nil && !e.nesting.enter(parent, f) {
 		e.Leave(f, a.Since)
