@@ -1,6 +1,7 @@
 package clock
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,10 +13,13 @@ const (
 	ceilingSlack = time.Millisecond
 	// trustedPerSecond makes a ceiling last for a quarter of its slack at most.
 	trustedPerSecond = uint64(4 * time.Second / ceilingSlack)
+	// minSuspension is the least by which the calendar must leap ahead to be counted. It is far
+	// more than the two clocks drift apart between readings, or than NTP usually steps.
+	minSuspension = time.Second
 )
 
-// Stopwatch measures monotonic time on a [Clock]. It is a building block of the
-// cache, and may change.
+// Stopwatch measures monotonic time on a [Clock], and any time for which the machine sleeps.
+// It is a building block of the cache, and may change.
 //
 // Reading the real clock costs more than the rest of a cache hit. A time cached
 // by a ticker would be cheaper, but after the process is frozen the first
@@ -33,6 +37,11 @@ type Stopwatch struct {
 	// cyclesAt and read after it, so it is never older than cyclesAt.
 	cyclesAt atomic.Uint64
 	ceiling  atomic.Int64
+
+	checkedAt atomic.Int64 // the monotonic time at which countSuspension last ran
+	suspended atomic.Int64 // written before checkedAt, and read after it
+	checking  sync.Mutex
+	lead      time.Duration // of the calendar over monotonic time, when last checked
 }
 
 // Start returns a Stopwatch that reads zero now.
@@ -49,9 +58,35 @@ func Start(c Clock) *Stopwatch {
 // Now reads the clock.
 func (s *Stopwatch) Now() Instant {
 	if s.real {
-		return Instant(time.Since(s.start)) // half the cost of time.Now
+		elapsed := time.Since(s.start) // half the cost of time.Now
+		if elapsed-time.Duration(s.checkedAt.Load()) > ceilingSlack {
+			s.countSuspension(s.readBoth)
+		}
+		return Instant(elapsed) + Instant(s.suspended.Load())
 	}
 	return Instant(s.clock.Now().Sub(s.start))
+}
+
+// countSuspension adds the time for which the machine has slept. Go's monotonic clock stands
+// still meanwhile on Linux and macOS, so values would outlive their expiry. Only the calendar
+// shows it, by leaping ahead. If that was set forward instead, values merely expire early.
+func (s *Stopwatch) countSuspension(read func() (monotonic, calendar time.Duration)) {
+	s.checking.Lock()
+	defer s.checking.Unlock()
+	monotonic, calendar := read()
+	if (calendar - monotonic - s.lead).Abs() >= minSuspension {
+		monotonic, calendar = read() // the process may have been frozen between the two clocks
+	}
+	if leap := calendar - monotonic - s.lead; leap >= minSuspension {
+		s.suspended.Add(int64(leap))
+	}
+	s.lead = calendar - monotonic
+	s.checkedAt.Store(int64(monotonic))
+}
+
+func (s *Stopwatch) readBoth() (monotonic, calendar time.Duration) {
+	now := time.Now()
+	return now.Sub(s.start), now.Round(0).Sub(s.start)
 }
 
 // HasCeiling reports whether Ceiling may be called next. If not, call Renew. The
@@ -94,7 +129,7 @@ func (s *Stopwatch) Renew() Instant {
 // is now, because the calendar may have been reset since the stopwatch started.
 func (s *Stopwatch) InstantOf(t time.Time) Instant {
 	now := s.clock.Now()
-	return Instant(now.Sub(s.start)).Add(t.Sub(now))
+	return (Instant(now.Sub(s.start)) + Instant(s.suspended.Load())).Add(t.Sub(now))
 }
 
 // At calls f when the stopwatch reads t.
@@ -105,5 +140,5 @@ func (s *Stopwatch) RealTime(t Instant) (_ time.Time, ok bool) {
 	if !s.real {
 		return time.Time{}, false
 	}
-	return s.start.Add(time.Duration(t)), true
+	return s.start.Add(time.Duration(t) - time.Duration(s.suspended.Load())), true
 }

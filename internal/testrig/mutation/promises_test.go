@@ -4,6 +4,7 @@ package mutation
 var promiseMutations = []mutation{
 	{"1 expiry is a nanosecond late", "entry/entry.go", "now < l.Expiry", "now <= l.Expiry", "xfetch TestNeverExpired"},
 	{"1 the cached time is trusted for ever", "clock/stopwatch.go", "cycles()-s.cyclesAt.Load() < s.trusted", "s.trusted > 0", "xfetch TestNeverExpiredOnTheRealClock"},
+	{"1 a sleep of the machine is not counted", "clock/stopwatch.go", "s.suspended.Add(int64(leap))", "", "clock TestTheStopwatchCountsASuspension"},
 	{"1 a stale window has no end", "internal/core/read.go", " && now < e.Expiry.Add(c.windows(&e.Life).StaleIfError)", "", "xfetch TestStaleIfError"},
 	{"2 loads are not shared", "internal/core/read.go", "if f != nil {", "if false {", "xfetch TestOneLoadAKey"},
 	{"3 a reader waits for its refresh", "internal/engine/book.go", "e.Start(caller, target, pick, flights...)", "e.Start(caller, target, pick, flights...); <-flights[0].Done", "xfetch TestALiveReadNeverWaitsOrFails"},
