@@ -33,7 +33,7 @@ type backlog struct {
 	mu                sync.Mutex
 	reports, removals tasks
 	held              int64 // the most that the cache has held since removals was empty
-	promised          int   // reports that are about to be added
+	promised          int   // jobs that have yet to add their reports
 	workers           int
 	hasSweeper        bool          // one of the workers was started for removals
 	paced             list.List     // of chan struct{}: callers that wait for room, the oldest first

@@ -41,14 +41,14 @@ type Job[K comparable, V any] struct {
 	lender, borrower *Job[K, V] // see nesting
 
 	// These belong to the job's goroutine, or to the scheduler while the job is queued.
-	source     rounds[K, V]
-	unfinished int                  // flights
-	calling    []*core.Flight[K, V] // those that the loader has now
-	called     clock.Instant        // since when
-	reports    bool                 // it has ended by itself, and has callbacks to run
-	cleanedUp  bool
-	hasTurn    bool       // at the origin
-	call       sched.Call // what it has done with that turn
+	source      rounds[K, V]
+	unfinished  int                  // flights
+	calling     []*core.Flight[K, V] // those that the loader has now
+	called      clock.Instant        // since when
+	endedItself bool
+	cleanedUp   bool
+	hasTurn     bool       // at the origin
+	call        sched.Call // what it has done with that turn
 
 	observation *observation // see there for its lock
 
@@ -86,6 +86,9 @@ func (e *Engine[K, V]) startOwn(caller context.Context, target sched.Target, pic
 
 func (e *Engine[K, V]) newJob(target sched.Target, flights []*core.Flight[K, V]) *Job[K, V] {
 	e.busy.add()
+	if e.Callbacks != nil {
+		e.Callbacks.promise()
+	}
 	j := &Job[K, V]{unfinished: len(flights)}
 	j.loadContext = &loadContext[K, V]{engine: e, job: j}
 	j.Flights = append(j.oneFlight[:0], flights...)
@@ -237,14 +240,11 @@ func (j *Job[K, V]) fail(out core.Outcome[V], contextErr error) {
 	j.cancel(contextErr)
 	j.leaveLane()
 	defer j.engine.busy.done()
-	if cb := j.engine.Callbacks; cb != nil && !out.Private { // a private one was declined, and has nothing to report
-		cb.promise()
-		defer func() {
-			if j.addReport() {
-				go cb.work(false)
-			}
-		}()
-	}
+	defer func() {
+		if declined := out.Private; j.addReport(declined) {
+			go j.engine.Callbacks.work(false)
+		}
+	}()
 	now := j.engine.Watch.Now()
 	out.Took = now.Sub(j.Flights[0].Began)
 	for _, f := range j.Flights {

@@ -150,7 +150,7 @@ func (j *Job[K, V]) cleanUp() {
 	}
 	j.engine.nesting.repay(j)
 	j.engine.busy.done()
-	if j.reports && j.addReport() {
+	if j.endedItself && j.addReport(false) {
 		j.engine.Callbacks.work(false)
 	}
 }
@@ -186,7 +186,7 @@ func (j *Job[K, V]) finish(flights []*core.Flight[K, V]) {
 	j.unfinished -= len(flights)
 	if j.unfinished == 0 {
 		// These come first, so that a caller who has been released finds both done.
-		if !j.endItself(now) {
+		if j.endedItself = j.engine.Sched.Done(&j.ticket, j.call, now); !j.endedItself {
 			return
 		}
 		j.cancel(context.Canceled)

@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"context"
-
-	"github.com/xfetch/xfetch/clock"
-)
+import "context"
 
 // observation is what a job keeps for its callbacks. It stands under the lock of the job's
 // context, because the job may be stopped while its caller is still setting it up.
@@ -34,30 +30,19 @@ func (j *Job[K, V]) observe() {
 	}
 }
 
-// endItself reports false if the job has been stopped. Its callbacks are counted first, so
-// that Close either stops the job or waits for them.
-func (j *Job[K, V]) endItself(now clock.Instant) bool {
-	e := j.engine
-	if e.Callbacks == nil {
-		return e.Sched.Done(&j.ticket, j.call, now)
-	}
-	e.Callbacks.promise()
-	j.reports = e.Sched.Done(&j.ticket, j.call, now)
-	if !j.reports && e.Callbacks.addReport(nil, 0) {
-		go e.Callbacks.work(false)
-	}
-	return j.reports
-}
-
 func (e *Engine[K, V]) observed() bool { return e.Trace != nil || e.Report != nil }
 
 // addReport is for a job whose callers have all been released, so that a slow callback delays
 // nobody, and one that reads the job's keys does not wait for itself. See backlog.addReport.
-func (j *Job[K, V]) addReport() (isWorker bool) {
-	if !j.engine.observed() {
-		return j.engine.Callbacks.addReport(nil, 0)
+func (j *Job[K, V]) addReport(declined bool) (isWorker bool) {
+	switch cb := j.engine.Callbacks; {
+	case cb == nil:
+		return false
+	case declined || !j.engine.observed():
+		return cb.addReport(nil, 0)
+	default:
+		return cb.addReport(j.report, len(j.Flights))
 	}
-	return j.engine.Callbacks.addReport(j.report, len(j.Flights))
 }
 
 func (j *Job[K, V]) report() {
