@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/xfetch/xfetch/internal/codec"
+	"github.com/xfetch/xfetch/internal/core"
+	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/internal/fleet"
 	"github.com/xfetch/xfetch/internal/tier"
 )
@@ -48,7 +50,7 @@ func (c *Cache[K, V]) joinFleet() error {
 	format, err := codec.NewEntryFormat(c.opts.KeyCodec, c.opts.Codec)
 	if err == nil {
 		c.fleet, err = fleet.Join(c.opts.Remote, fleet.Cache[K, V]{
-			Core: c.core, Watch: c.watch, Format: format, Logger: c.opts.Logger, Weigh: c.weigh,
+			Core: c.core, Watch: c.watch, Format: format, Logger: c.opts.Logger, Accept: c.acceptShared,
 		})
 	}
 	if err != nil {
@@ -56,6 +58,15 @@ func (c *Cache[K, V]) joinFleet() error {
 	}
 	c.engine.Fleet = c.fleet
 	return nil
+}
+
+// acceptShared is applyOptions for another node's value. If that lacks a tag that this node
+// gives it, it is refused: the tier would keep it through a DeleteTag.
+func (c *Cache[K, V]) acceptShared(key K, out *core.Outcome[V]) (ok bool) {
+	defer engine.LogPanic(c.log, "Tags, Expires or Size") // it may run on a goroutine of the tier
+	had := len(out.Tags)
+	c.applyOptions(key, out)
+	return len(out.Tags) == had
 }
 
 // shared reports whether an invalidation has a tier to go to.

@@ -49,9 +49,8 @@ func (n *Node[K, V]) decode(key K, name tier.Name, found tier.Answer) (out core.
 	if !ownExpiry { // the other node may have been deployed with a longer TTL
 		out.Expiry = min(out.Expiry, now.Add(-out.Age).Add(n.Core.TTL(rec.NotFound)))
 	}
-	n.Weigh(key, &out)
 	label(&out, name, found.Version)
-	return out, true
+	return out, n.Accept(key, &out)
 }
 
 // inheritTags gives a Reload the tags of the tier's value, which this node may never have held.

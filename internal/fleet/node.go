@@ -40,7 +40,8 @@ type Cache[K comparable, V any] struct {
 	Watch  *clock.Stopwatch
 	Format *codec.EntryFormat[K, V]
 	Logger *slog.Logger
-	Weigh  func(K, *core.Outcome[V]) // sets the outcome's share of MaxBytes
+	// Accept applies the cache's options to another node's outcome, and reports whether it may be used.
+	Accept func(K, *core.Outcome[V]) bool
 }
 
 // Join makes a cache a node of the tier's fleet.
