@@ -21,7 +21,7 @@ type Source interface {
 func NewCollector(name string, cache Source) prometheus.Collector {
 	c := &collector{cache: cache, descs: make([]*prometheus.Desc, len(families.All))}
 	for i, f := range families.All {
-		c.descs[i] = prometheus.NewDesc("xfetch_"+f.Name, f.Help, nil, prometheus.Labels{"cache": name})
+		c.descs[i] = prometheus.NewDesc("xfetch_"+f.Name, f.Help, f.Labels, prometheus.Labels{"cache": name})
 	}
 	return c
 }
@@ -40,22 +40,29 @@ func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	stats := c.cache.Stats()
 	for i, f := range families.All {
-		metric, err := read(f, c.descs[i], &stats)
-		if err != nil {
-			metric = prometheus.NewInvalidMetric(c.descs[i], err)
+		desc := c.descs[i]
+		send := func(metric prometheus.Metric, err error) {
+			if err != nil {
+				metric = prometheus.NewInvalidMetric(desc, err)
+			}
+			metrics <- metric
 		}
-		metrics <- metric
+		if f.Histogram != nil {
+			send(histogramOf(desc, f.Histogram(&stats)))
+			continue
+		}
+		kind := prometheus.GaugeValue
+		if f.IsCounter {
+			kind = prometheus.CounterValue
+		}
+		for _, sample := range f.Samples(&stats) {
+			send(prometheus.NewConstMetric(desc, kind, float64(sample.Value), sample.Labels...))
+		}
 	}
 }
 
-func read(f families.Family, desc *prometheus.Desc, stats *xfetch.Stats) (prometheus.Metric, error) {
-	switch {
-	case f.Counter != nil:
-		return prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(f.Counter(stats)))
-	case f.Gauge != nil:
-		return prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(f.Gauge(stats)))
-	}
-	h, buckets := f.Histogram(stats), map[float64]uint64{}
+func histogramOf(desc *prometheus.Desc, h xfetch.Histogram) (prometheus.Metric, error) {
+	buckets := map[float64]uint64{}
 	for bound, upTo := range h.Buckets() {
 		buckets[bound.Seconds()] = upTo
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/xfetch/xfetch/internal/families"
+	"github.com/xfetch/xfetch/internal/testrig/congested"
 	"github.com/xfetch/xfetch/metrics"
 	"github.com/xfetch/xfetch/xfetch"
 )
@@ -64,16 +66,48 @@ func TestEachCountHasItsMetric(t *testing.T) {
 	assert.Contains(t, page, `xfetch_remote_subscribed{cache="a"} 0`)
 }
 
-func TestNoFieldOfStatsIsLeftOutOrUndocumented(t *testing.T) {
-	families, err := registryOf(t, map[string]metrics.Source{"a": fixed{}}).Gather()
-	require.NoError(t, err)
-	assert.Len(t, families, reflect.TypeFor[xfetch.Stats]().NumField()-1+reflect.TypeFor[xfetch.RemoteStats]().NumField())
+func TestNoFieldOfStatsIsLeftOut(t *testing.T) {
+	page := func(stats xfetch.Stats) string {
+		return scrape(t, registryOf(t, map[string]metrics.Source{"a": fixed(stats)}))
+	}
+	var stats xfetch.Stats
+	var change func(reflect.Value)
+	change = func(fields reflect.Value) {
+		for field, value := range fields.Fields() {
+			before := page(stats)
+			switch {
+			case !field.IsExported():
+				continue
+			case value.Kind() == reflect.Struct:
+				change(value)
+			case value.Kind() == reflect.Bool:
+				value.SetBool(true)
+			default:
+				value.Set(reflect.ValueOf(1).Convert(field.Type))
+			}
+			assert.NotEqual(t, before, page(stats), field.Name)
+		}
+	}
+	change(reflect.ValueOf(&stats).Elem())
+}
 
+func TestEveryMetricIsDocumented(t *testing.T) {
 	docs, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)
-	for _, family := range families {
-		assert.Contains(t, string(docs), "| `"+family.GetName()+"` |")
+	for _, family := range families.All {
+		assert.Contains(t, string(docs), "| `xfetch_"+family.Name+"` |")
 	}
+}
+
+func TestACongestedClassIsNamedWhileItIsSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, stop := congested.Cache(t, "tenant-\xff")
+		registry := registryOf(t, map[string]metrics.Source{"a": cache})
+		assert.Regexp(t, `\nxfetch_origin_load_limit{cache="a",class=".+tenant-.+xff.+",origin=""} [1-9]`, scrape(t, registry))
+		assert.Contains(t, scrape(t, registry), "\nxfetch_origin_loads_queued{")
+		stop()
+		assert.NotContains(t, scrape(t, registry), "xfetch_origin_")
+	})
 }
 
 func TestNamesFollowTheConventions(t *testing.T) {

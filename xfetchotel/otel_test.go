@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/xfetch/xfetch/internal/testrig/congested"
 	"github.com/xfetch/xfetch/xfetch"
 	"github.com/xfetch/xfetch/xfetchotel"
 )
@@ -231,6 +232,20 @@ func TestMetrics(t *testing.T) {
 
 		require.NoError(t, registration.Unregister())
 		assert.NotContains(t, r.collect(), "xfetch.hits")
+	})
+}
+
+func TestACongestedClassIsNamedWhileItIsSo(t *testing.T) {
+	withRig(t, options{}, func(t *testing.T, r *rig) {
+		cache, stop := congested.Cache(t, "acme")
+		_, err := xfetchotel.ObserveStats("orders", cache, r.config)
+		require.NoError(t, err)
+		limits := r.collect()["xfetch.origin_load_limit"].Data.(metricdata.Gauge[int64]).DataPoints
+		require.Len(t, limits, 1)
+		assert.Equal(t, "cache=orders,class=acme,origin=", text(limits[0].Attributes.ToSlice()))
+		assert.Positive(t, limits[0].Value)
+		stop()
+		assert.NotContains(t, r.collect(), "xfetch.origin_load_limit")
 	})
 }
 

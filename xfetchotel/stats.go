@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/xfetch/xfetch/internal/families"
@@ -26,17 +27,24 @@ func ObserveStats(name string, cache Source, cfg Config) (metric.Registration, e
 		instruments []metric.Observable
 		observers   []func(metric.Observer, *xfetch.Stats)
 	)
-	attributes := metric.WithAttributes(cacheKey.String(name))
 	for _, f := range families.All {
 		if f.Histogram != nil { // OpenTelemetry cannot observe one
 			continue
 		}
-		instrument, read, err := newInstrument(meter, f)
+		instrument, err := newInstrument(meter, f)
 		if err != nil {
 			return nil, fmt.Errorf("xfetchotel: %w", err)
 		}
 		instruments = append(instruments, instrument)
-		observers = append(observers, func(o metric.Observer, stats *xfetch.Stats) { o.ObserveInt64(instrument, read(stats), attributes) })
+		observers = append(observers, func(o metric.Observer, stats *xfetch.Stats) {
+			for _, sample := range f.Samples(stats) {
+				attributes := []attribute.KeyValue{cacheKey.String(name)}
+				for i, label := range f.Labels {
+					attributes = append(attributes, attribute.String(label, sample.Labels[i]))
+				}
+				o.ObserveInt64(instrument, sample.Value, metric.WithAttributes(attributes...))
+			}
+		})
 	}
 	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		stats := cache.Stats()
@@ -48,15 +56,13 @@ func ObserveStats(name string, cache Source, cfg Config) (metric.Registration, e
 }
 
 // newInstrument drops the suffixes that an exporter to Prometheus adds again.
-func newInstrument(meter metric.Meter, f families.Family) (_ metric.Int64Observable, read func(*xfetch.Stats) int64, _ error) {
+func newInstrument(meter metric.Meter, f families.Family) (metric.Int64Observable, error) {
 	name, unit := "xfetch."+strings.TrimSuffix(f.Name, "_total"), ""
 	if bare, ok := strings.CutSuffix(name, "_bytes"); ok {
 		name, unit = bare, "By"
 	}
-	if f.Gauge != nil {
-		gauge, err := meter.Int64ObservableGauge(name, metric.WithDescription(f.Help), metric.WithUnit(unit))
-		return gauge, f.Gauge, err
+	if f.IsCounter {
+		return meter.Int64ObservableCounter(name, metric.WithDescription(f.Help), metric.WithUnit(unit))
 	}
-	counter, err := meter.Int64ObservableCounter(name, metric.WithDescription(f.Help), metric.WithUnit(unit))
-	return counter, func(stats *xfetch.Stats) int64 { return int64(f.Counter(stats)) }, err
+	return meter.Int64ObservableGauge(name, metric.WithDescription(f.Help), metric.WithUnit(unit))
 }

@@ -1,17 +1,28 @@
 // Package families lists the metrics of a cache, for each system that exports them.
 package families
 
-import "github.com/xfetch/xfetch/xfetch"
+import (
+	"strconv"
+	"unicode/utf8"
 
-// Family is one metric of every cache. None has a label besides the cache's name,
-// so no key can reach one.
+	"github.com/xfetch/xfetch/xfetch"
+)
+
+// Family is one metric of every cache. No key reaches one.
 type Family struct {
-	Name, Help string // the name is in Prometheus's style, without the prefix
+	Name, Help string   // the name is in Prometheus's style, without the prefix
+	Labels     []string // besides the cache's name
+	IsCounter  bool
 
 	// Exactly one of these is set.
-	Counter   func(*xfetch.Stats) uint64
-	Gauge     func(*xfetch.Stats) int64
+	Samples   func(*xfetch.Stats) []Sample
 	Histogram func(*xfetch.Stats) xfetch.Histogram
+}
+
+// Sample is one series of a counter or a gauge.
+type Sample struct {
+	Value  int64
+	Labels []string // a value for each of the family's
 }
 
 // All are the families.
@@ -47,8 +58,12 @@ var All = []Family{
 		func(s *xfetch.Stats) int64 { return int64(s.LoadsQueued) }),
 	gauge("load_limit", "The limit on calls to the origin at once, or 0 for none.",
 		func(s *xfetch.Stats) int64 { return int64(s.LoadLimit) }),
-	gauge("congested", "1 while the origin is congested.",
+	gauge("congested", "1 while any origin is congested.",
 		func(s *xfetch.Stats) int64 { return oneIf(s.Congested) }),
+	byCongestedOrigin("origin_load_limit", "The limit on calls at once to an origin that is congested.",
+		func(c xfetch.Congestion) int { return c.Limit }),
+	byCongestedOrigin("origin_loads_queued", "Loads that wait for a turn at an origin that is congested.",
+		func(c xfetch.Congestion) int { return c.Queued }),
 	gauge("entries", "Entries in memory.",
 		func(s *xfetch.Stats) int64 { return int64(s.Entries) }),
 	gauge("size_bytes", "The sum of Options.Size over all entries.",
@@ -93,11 +108,31 @@ func oneIf(condition bool) int64 {
 }
 
 func counter(name, help string, field func(*xfetch.Stats) uint64) Family {
-	return Family{Name: name, Help: help, Counter: field}
+	f := gauge(name, help, func(s *xfetch.Stats) int64 { return int64(field(s)) })
+	f.IsCounter = true
+	return f
 }
 
 func gauge(name, help string, field func(*xfetch.Stats) int64) Family {
-	return Family{Name: name, Help: help, Gauge: field}
+	return Family{Name: name, Help: help, Samples: func(s *xfetch.Stats) []Sample { return []Sample{{Value: field(s)}} }}
+}
+
+// byCongestedOrigin has a series only while an origin is congested. The scheduler bounds their number.
+func byCongestedOrigin(name, help string, field func(xfetch.Congestion) int) Family {
+	return Family{Name: name, Help: help, Labels: []string{"origin", "class"}, Samples: func(s *xfetch.Stats) (samples []Sample) {
+		for _, c := range s.Congestion() {
+			samples = append(samples, Sample{int64(field(c)), []string{asText(c.Origin), asText(c.Class)}})
+		}
+		return samples
+	}}
+}
+
+// asText escapes a name that is not UTF-8, which would fail the whole scrape.
+func asText(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	return strconv.Quote(name)
 }
 
 func histogram(name, help string, field func(*xfetch.Stats) xfetch.Histogram) Family {
