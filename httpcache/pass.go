@@ -109,7 +109,7 @@ func (p *passage) note(status int, err error) {
 func (p *passage) begin(status int) {
 	if !p.answered {
 		p.note(status, nil)
-		p.lookup.cache.invalidate(p.lookup.forward.Context(), p.outdated) // before the client can learn of the write
+		p.lookup.cache.invalidateFirst(p.lookup.forward.Context(), p.outdated) // before the client can learn of the write
 	}
 }
 

@@ -71,6 +71,16 @@ func (w *write) mayBeStored(u *url.URL) bool {
 	return !w.shared || ru == nil || !ru.Bypass || w.publicHost != w.host && w.rules.namesHosts()
 }
 
+// invalidateFirst is for the header of an answer, whose end brings another call of invalidate.
+// A fleet's tier is sent both at once, if the answer is quick.
+func (c *Cache) invalidateFirst(ctx context.Context, tags []string) {
+	if fleet := c.loads.Fleet; fleet != nil && len(tags) > 0 && !c.loads.Core.Closed() {
+		fleet.DeleteTagsSoon(tags)
+	} else {
+		c.invalidate(ctx, tags)
+	}
+}
+
 // invalidate goes on when the client has left, since the write has happened.
 func (c *Cache) invalidate(ctx context.Context, tags []string) {
 	if len(tags) > 0 {

@@ -26,7 +26,7 @@ func (s *session) Invalidate(ctx context.Context, inv tier.Invalidation, local f
 	case tier.OneKey:
 		return s.outgoing.key(inv.Name, local, func() error { return s.attempt(ctx, keyInvalidation(inv.Name)) })
 	case tier.SomeTags:
-		return s.outgoing.tags(inv.Tags, local, func(tags []string) error {
+		return s.outgoing.tags(inv.Tags, inv.Soon, local, func(tags []string) error {
 			var batch []invalidation
 			for _, tag := range tags {
 				if tag != tier.AnyTag || len(tags) == 1 {

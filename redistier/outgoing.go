@@ -36,15 +36,16 @@ type outgoing struct {
 	previous  *tagBatch // the last that was sent
 }
 
-// tagBatch is the tags of some calls. Its first caller sends it, after the batch before.
+// tagBatch is the tags of some calls. The first sends it, after the batch before.
 type tagBatch struct {
 	// Guarded by outgoing.mu.
 	tags, hashes []string
-	callers      int
+	callers      int // that wait for it
 	lastJoined   time.Time
 
-	done chan struct{}
-	err  error // set before done is closed
+	awaited chan struct{} // closed when the first such caller joins
+	done    chan struct{}
+	err     error // set before done is closed
 }
 
 func newOutgoing() *outgoing {
@@ -114,40 +115,60 @@ func (o *outgoing) clear(local func(), send func() error) error {
 	return send()
 }
 
-// tags adds tags to the next batch, and returns when that has been sent.
-func (o *outgoing) tags(tags []string, local func(), send func(tags []string) error) error {
+// tags adds tags to the next batch, and returns when that has been sent. With soon it returns
+// at once, and the batch leaves when another call joins it, or after maxTagDelay.
+func (o *outgoing) tags(tags []string, soon bool, local func(), send func(tags []string) error) error {
+	b, previous, first, overlaps := o.join(tags, soon)
+	lead := func() {
+		defer o.end(b)
+		select {
+		case <-b.awaited:
+			if overlaps {
+				o.gather(b)
+			}
+		case <-time.After(maxTagDelay):
+		}
+		<-previous.done
+		o.locked(func() { o.gathering, o.previous = nil, b })
+		b.err = send(b.tags)
+	}
+	local()
+	switch {
+	case soon && first:
+		go lead()
+	case first:
+		lead()
+	}
+	if soon {
+		return nil
+	}
+	<-b.done
+	return b.err
+}
+
+// join returns the batch that now has the tags, and the one before it.
+func (o *outgoing) join(tags []string, soon bool) (b, previous *tagBatch, first, overlaps bool) {
 	hashes := tagHashes(tags)
 	o.mu.Lock()
-	b, previous := o.gathering, o.previous
-	first := b == nil
-	overlaps := !isClosed(previous.done) || previous.callers > 1 && time.Since(previous.lastJoined) < busyFor
+	defer o.mu.Unlock()
+	previous, first = o.previous, o.gathering == nil
+	overlaps = !isClosed(previous.done) || previous.callers > 1 && time.Since(previous.lastJoined) < busyFor
 	if first {
-		b = &tagBatch{done: make(chan struct{})}
-		o.gathering = b
+		o.gathering = &tagBatch{awaited: make(chan struct{}), done: make(chan struct{})}
 	}
-	b.callers++
+	b = o.gathering
+	if !soon {
+		if b.callers++; b.callers == 1 {
+			close(b.awaited)
+		}
+	}
 	b.lastJoined = time.Now()
 	for i, hash := range hashes {
 		if o.byTag[hash] != b.done {
 			o.byTag[hash], b.tags, b.hashes = b.done, append(b.tags, tags[i]), append(b.hashes, hash)
 		}
 	}
-	o.mu.Unlock()
-
-	if !first {
-		local()
-		<-b.done
-		return b.err
-	}
-	defer o.end(b)
-	local()
-	if overlaps {
-		o.gather(b)
-	}
-	<-previous.done
-	o.locked(func() { o.gathering, o.previous = nil, b })
-	b.err = send(b.tags)
-	return b.err
+	return b, previous, first, overlaps
 }
 
 // gather waits while calls keep joining a batch.

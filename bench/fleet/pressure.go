@@ -52,6 +52,7 @@ func (b *bench) posts() error {
 		w.Header().Set("Cache-Control", "max-age=600")
 		if r.Method == http.MethodPost {
 			w.Header().Set("Location", r.URL.Path+"/new")
+			w.WriteHeader(http.StatusCreated)
 		}
 	}), httpcache.Options{Remote: tier, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {

@@ -56,6 +56,7 @@ type Invalidation struct {
 	Scope Scope
 	Name  Name     // with OneKey
 	Tags  []string // with SomeTags; the tier may keep them
+	Soon  bool     // with SomeTags: do not wait for the tier, and give another call a moment to join
 }
 
 // AnyTag is deleted with every other tag, so a tier sends no message for it. It is a stored format.
