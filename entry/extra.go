@@ -1,6 +1,7 @@
 package entry
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -21,6 +22,15 @@ type Terms struct {
 	Tags []string
 	Windows
 	Err error // with NotFound: the error that a read gets
+
+	links []TagLink // one for each tag
+}
+
+// TagLink is an entry's place among those with one tag. It belongs to package shard, whose
+// lock guards it.
+type TagLink struct {
+	Entry      *Life // nil if it is in no list
+	Prev, Next *TagLink
 }
 
 // Windows are the times past expiry for which an entry is still of use.
@@ -33,11 +43,34 @@ type Windows struct {
 
 // With returns x with those terms.
 func (x Extra) With(terms Terms) Extra {
-	x.Terms = nil
-	if len(terms.Tags) > 0 || terms.Windows != (Windows{}) || terms.Err != nil {
+	switch {
+	case len(terms.Tags) == 1:
+		// The usual case takes one allocation, and so one trip to memory when it is replaced.
+		one := &struct {
+			Terms
+			tags [1]string
+			link [1]TagLink
+		}{Terms: terms, tags: [1]string(terms.Tags)}
+		one.Tags, one.links, x.Terms = one.tags[:], one.link[:], &one.Terms
+	case len(terms.Tags) > 0 || terms.Windows != (Windows{}) || terms.Err != nil:
 		x.Terms = new(terms)
+		x.Terms.links = make([]TagLink, len(terms.Tags))
+	default:
+		x.Terms = nil
 	}
 	return x
+}
+
+// WithTermsLike is With for an entry that will replace old, which has the same key or is
+// nil. Most new values keep their tags, and the two entries then share their terms.
+func (x Extra) WithTermsLike(old *Life, terms Terms) Extra {
+	if old != nil && terms.Err == nil {
+		if had := old.Extra().Terms; had != nil && had.Err == nil && had.Windows == terms.Windows && slices.Equal(had.Tags, terms.Tags) {
+			x.Terms = had
+			return x
+		}
+	}
+	return x.With(terms)
 }
 
 // Extended is the memory of an entry that has an Extra. The Extra lies right in front of
@@ -74,15 +107,22 @@ func (l *Life) Extra() *Extra {
 func (l *Life) Weight() int64 { return l.Extra().Weight }
 
 // Terms returns what the entry's loader said about it.
-func (l *Life) Terms() Terms {
+func (l *Life) Terms() Terms { return *l.terms() }
+
+var noTerms Terms
+
+func (l *Life) terms() *Terms {
 	if terms := l.Extra().Terms; terms != nil {
-		return *terms
+		return terms
 	}
-	return Terms{}
+	return &noTerms
 }
 
 // Tags returns the entry's tags, which the caller must not change.
-func (l *Life) Tags() []string { return l.Terms().Tags }
+func (l *Life) Tags() []string { return l.terms().Tags }
+
+// TagLinks returns a link for each of Tags.
+func (l *Life) TagLinks() []TagLink { return l.terms().links }
 
 // Name returns the entry's name in a fleet, or 0.
 func (l *Life) Name() uint64 { return l.Extra().Name }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,12 +92,17 @@ func (t *Table[K, V]) sweep() {
 					s.nextRelease = min(s.nextRelease, it.release)
 				}
 			})
-			s.inBatches(due, func(e *entry.Entry[K, V]) {
+			for i, e := range due {
+				if i > 0 && i%lockedBatch == 0 { // lets writers in
+					s.Unlock()
+					runtime.Gosched()
+					s.mu.Lock()
+				}
 				if t.Get(e.Key) == e && s.policy.queueOf(e).find(e).release.instant() <= now {
 					s.remove(e, Expired)
 					s.Expirations++
 				}
-			})
+			}
 		}
 		t.sweeper.wakeBy(s.nextRelease)
 	})

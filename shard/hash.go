@@ -133,7 +133,7 @@ func wordAt(p unsafe.Pointer, offset int) uint64 {
 func numberAt(p unsafe.Pointer, size uintptr) uint64 {
 	switch size {
 	case 8:
-		return binary.LittleEndian.Uint64((*[8]byte)(p)[:])
+		return wordAt(p, 0)
 	case 4:
 		return uint64(binary.LittleEndian.Uint32((*[4]byte)(p)[:]))
 	case 2:

@@ -8,9 +8,9 @@ import (
 )
 
 // Hit returns the key's entry if its value is live and far from a refresh, and
-// counts the read. Otherwise it returns nil and counts nothing. With ignoreRule, any
-// entry will do, a not-found too, that is not within a millisecond of its expiry. Hit takes
-// no lock, seldom reads the clock, and for a hot key writes nothing that cores share.
+// counts the read. Otherwise it returns nil and counts nothing. With ignoreRule, any live
+// entry will do, a not-found too. Hit takes no lock, seldom reads the clock, and for a hot
+// key writes nothing that cores share.
 //
 // This is nearly all of a cache hit, and in a large table most of it is two waits for
 // memory: the bucket, and the entry. The fewer instructions surround them, the more of
@@ -60,7 +60,7 @@ func (t *Table[K, V]) Hit(key *K, ignoreRule bool) *entry.Entry[K, V] {
 			return nil
 		}
 	}
-	if !e.Settled(ceiling) && (!ignoreRule || !e.Live(ceiling)) {
+	if !e.Settled(ceiling) && (!ignoreRule || !e.Live(ceiling) && !e.Live(t.watch.Now())) {
 		return nil
 	}
 
@@ -76,6 +76,29 @@ func (t *Table[K, V]) Hit(key *K, ignoreRule bool) *entry.Entry[K, V] {
 		}
 	}
 	return e
+}
+
+// FetchGroup is the most keys that Fetch takes: enough to overlap their waits for memory,
+// and few enough that the first are still in the processor's cache when they are read.
+const FetchGroup = 32
+
+// Fetch brings the buckets and entries of keys into the processor's cache, for the calls of
+// Hit that follow. One lookup waits for memory twice. Here no load depends on the one before
+// it, so the processor waits for those of many keys at once. It changes no result.
+func (t *Table[K, V]) Fetch(keys []K) {
+	var hashes [FetchGroup]uint64
+	var homes [FetchGroup]*bucket[K, V]
+	for i := range keys {
+		hashes[i] = t.index.hasher.seeded(&keys[i])
+		homes[i] = t.index.home(hashes[i])
+		prefetchToRead(addressOf(homes[i]), addressOf(homes[i]))
+	}
+	for i, b := range homes[:len(keys)] {
+		if matches := matching(b.control.Load(), hashes[i]); matches != 0 {
+			e := b.slots[firstSlot(matches)].Load()
+			prefetchToRead(addressOf(e)+unsafe.Offsetof(e.Expiry), addressOf(e)+unsafe.Sizeof(*e)+cacheLine/4)
+		}
+	}
 }
 
 // CountHit counts a hit that did not go through Hit.

@@ -14,3 +14,11 @@ TEXT ·prefetch(SB), NOSPLIT, $0-24
 	MOVQ c+16(FP), AX
 	PREFETCHW_AX
 	RET
+
+// func prefetchToRead(a, b uintptr)
+TEXT ·prefetchToRead(SB), NOSPLIT, $0-16
+	MOVQ       a+0(FP), AX
+	PREFETCHT0 (AX)
+	MOVQ       b+8(FP), AX
+	PREFETCHT0 (AX)
+	RET

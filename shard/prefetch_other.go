@@ -3,3 +3,5 @@
 package shard
 
 func prefetch(_, _, _ uintptr) {}
+
+func prefetchToRead(_, _ uintptr) {}

@@ -18,7 +18,7 @@ type Shard[K comparable, V any] struct {
 	Evictions   uint64
 	policy      policy[K, V]
 	nextVictim  victim[K, V] // a guess: see prefetchVictims
-	tagged      tagIndex[K, V]
+	tagged      tagIndex
 	bounds      Bounds // a copy of the table's, so that they cannot change during a Put
 	bytes       int64
 	removed     []removed[K, V] // empty while the shard is unlocked
@@ -74,19 +74,19 @@ func (s *Shard[K, V]) Amend(old, e *entry.Entry[K, V], release clock.Instant) {
 	s.publish(old, it)
 }
 
-// takeOver gives a new entry the place and the hits of old in the eviction queues.
+// takeOver gives a new entry the place and the hits of old in the eviction queues, and its place in the tag index.
 func (s *Shard[K, V]) takeOver(old *entry.Entry[K, V], it item[K, V]) {
 	it.entry.Queued.Store(old.Queued.Load())
 	place := s.policy.queueOf(old).find(old)
 	place.entry, place.release = it.entry, it.release
-	s.unlink(old)
+	s.dropGuess(old)
+	if old.HasExtra() || it.entry.HasExtra() {
+		s.tagged.replace(&old.Life, &it.entry.Life)
+	}
 }
 
 // publish lets readers and the sweeper find a queued entry, in the place of old.
 func (s *Shard[K, V]) publish(old *entry.Entry[K, V], it item[K, V]) {
-	if it.entry.HasExtra() {
-		s.tagged.add(it.entry)
-	}
 	s.table.swap(s.table.index.hasher.seeded(&it.entry.Key), old, it.entry)
 	s.releaseBy(it.release)
 }
@@ -108,6 +108,9 @@ func (s *Shard[K, V]) admit(q *queue[K, V], it item[K, V]) {
 	evicted := s.makeRoom(it.entry.Weight())
 	s.addBytes(it.entry.Weight())
 	s.policy.add(q, it, 0)
+	if it.entry.HasExtra() {
+		s.tagged.add(&it.entry.Life)
+	}
 	if !evicted {
 		s.policy.spill()
 	}
@@ -135,18 +138,18 @@ func (s *Shard[K, V]) dequeue(e *entry.Entry[K, V]) {
 
 // forget gives back all that a dequeued entry held but its place in the count.
 func (s *Shard[K, V]) forget(e *entry.Entry[K, V]) {
-	s.unlink(e)
+	s.dropGuess(e)
+	if e.HasExtra() {
+		s.tagged.remove(&e.Life)
+	}
 	s.addBytes(-e.Weight())
 	s.table.bytes.give(e.Weight())
 }
 
-// unlink drops what points to an entry and is read only under the shard's lock.
-func (s *Shard[K, V]) unlink(e *entry.Entry[K, V]) {
+// dropGuess makes sure that nextVictim does not keep e alive.
+func (s *Shard[K, V]) dropGuess(e *entry.Entry[K, V]) {
 	if s.nextVictim.entry == e {
 		s.nextVictim.entry = nil
-	}
-	if e.HasExtra() {
-		s.tagged.remove(e)
 	}
 }
 

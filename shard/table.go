@@ -6,7 +6,6 @@ package shard
 
 import (
 	"math/bits"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/xfetch/xfetch/clock"
@@ -123,36 +122,6 @@ func (t *Table[K, V]) Each(visit func(*Shard[K, V])) {
 		s := t.Lock(uint64(i))
 		visit(s)
 		s.Unlock()
-	}
-}
-
-// Walk calls visit with each entry and its locked shard, where visit may amend or
-// remove it. It lets go of the lock now and then, so it may miss a key that is added
-// meanwhile. It visits no key twice.
-func (t *Table[K, V]) Walk(visit func(*Shard[K, V], *entry.Entry[K, V])) {
-	var entries []*entry.Entry[K, V]
-	t.Each(func(s *Shard[K, V]) {
-		entries = s.AppendEntries(entries[:0])
-		rest := entries
-		s.inBatches(entries, func(listed *entry.Entry[K, V]) {
-			t.prefetchAhead(rest)
-			rest = rest[1:]
-			if e := t.Get(listed.Key); e != nil {
-				visit(s, e)
-			}
-		})
-	})
-}
-
-// inBatches calls visit with each of entries, and lets writers in between batches.
-func (s *Shard[K, V]) inBatches(entries []*entry.Entry[K, V], visit func(*entry.Entry[K, V])) {
-	for i, e := range entries {
-		if i > 0 && i%lockedBatch == 0 {
-			s.Unlock()
-			runtime.Gosched()
-			s.mu.Lock()
-		}
-		visit(e)
 	}
 }
 

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"hash/maphash"
 	"maps"
+	"slices"
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
 	"github.com/xfetch/xfetch/internal/core"
 	"github.com/xfetch/xfetch/internal/engine"
 	"github.com/xfetch/xfetch/internal/sched"
+	"github.com/xfetch/xfetch/shard"
 )
 
 // GetMany is Get for several keys. It makes one call of [Options.LoadMany] for
@@ -21,11 +23,14 @@ import (
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	b := batch[K, V]{cache: c, ctx: ctx, keys: keys, values: make(map[K]V, len(keys)), err: c.errIfClosed(), firstExpiry: clock.Never}
 	var rest []K
-	for _, key := range keys {
-		if e := c.core.Hit(&key); e != nil {
-			b.recordHit(key, e)
-		} else {
-			rest = append(rest, key)
+	for group := range slices.Chunk(keys, shard.FetchGroup) {
+		c.core.Fetch(group)
+		for i := range group {
+			if e := c.core.Hit(&group[i]); e != nil {
+				b.recordHit(group[i], e)
+			} else {
+				rest = append(rest, group[i])
+			}
 		}
 	}
 	for len(rest) > 0 && b.resolve(b.read(rest)) {

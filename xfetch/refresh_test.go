@@ -145,9 +145,10 @@ func TestRefreshesThatCannotExtendAValueStop(t *testing.T) {
 		pause, stay time.Duration
 		revoked     bool // a second load finds nothing
 	}{
-		"used for half of its life": {pause: 3 * time.Second, stay: life / 2},
-		"used to the end":           {pause: 3 * time.Second, stay: life},
-		"used within the lead":      {pause: 500 * time.Millisecond, stay: life},
+		"used for half of its life":        {pause: 3 * time.Second, stay: life / 2},
+		"used to the end":                  {pause: 3 * time.Second, stay: life},
+		"used within the lead":             {pause: 500 * time.Millisecond, stay: life},
+		"not found when it is asked again": {pause: 3 * time.Second, stay: life, revoked: true},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			start := time.Now()
@@ -172,7 +173,6 @@ func TestRefreshesThatCannotExtendAValueStop(t *testing.T) {
 				time.Sleep(gap)
 			}
 			users.Wait()
-			t.Log(cache.Stats().Loads)
 			assert.LessOrEqual(t, cache.Stats().Loads, uint64(1.05*tokens))
 		})
 	}

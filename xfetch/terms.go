@@ -26,7 +26,12 @@ func withoutAnyTag(tags []string) []string {
 // applyOptions gives a value that is about to be stored what Options.Tags, Expires and Size say of it.
 func (c *Cache[K, V]) applyOptions(key K, out *core.Outcome[V]) {
 	if c.opts.Tags != nil && out.Err == nil {
-		out.Tags = withTags(out.Tags, c.opts.Tags(key, out.Value))
+		tags := c.opts.Tags(key, out.Value)
+		if old := c.core.Entry(key); len(out.Tags) == 0 && old != nil && slices.Equal(old.Tags(), tags) {
+			out.Tags = old.Tags() // which are copies already
+		} else {
+			out.Tags = withTags(out.Tags, tags)
+		}
 	} else if c.opts.Tags != nil && out.NotFound() {
 		out.Tags = withTags(out.Tags, unknownTags)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
-	"github.com/xfetch/xfetch/internal/slim"
+	"github.com/xfetch/xfetch/internal/own"
 	"github.com/xfetch/xfetch/shard"
 )
 
@@ -176,7 +176,7 @@ func (c *Core[K, V]) cancelBooking(s *side[K, V], e *entry.Entry[K, V]) Booking[
 	e.SetBooking(0)
 	b, kept := s.bookings.own[e]
 	if kept {
-		s.bookings.own = slim.Delete(s.bookings.own, e, &s.bookings.peak)
+		s.bookings.own = own.DeleteAndShrink(s.bookings.own, e, &s.bookings.peak)
 		c.table.Release(b.Holds)
 	}
 	return b

@@ -120,6 +120,9 @@ func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now c
 	case out.NoStore || f.result.firstDrop != 0 || !worthStoring(e, out, now):
 		// The origin has a newer answer, so the old one must not be served again.
 		h.Remove(h.present)
+		if f.Cause == Early && f.Old != nil {
+			c.rule.ChargeFutile(&f.Old.Life, now)
+		}
 	default:
 		c.obeyTTL(e, out)
 		stalled := f.Cause == Early && (out.OwnExpiry || c.cfg.ValuesExpire) && f.Old != nil &&

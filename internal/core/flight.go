@@ -7,8 +7,8 @@ import (
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
+	"github.com/xfetch/xfetch/internal/own"
 	"github.com/xfetch/xfetch/internal/sched"
-	"github.com/xfetch/xfetch/internal/slim"
 )
 
 // Cause is why a load began.
@@ -140,7 +140,7 @@ func (s *side[K, V]) list(f *Flight[K, V]) {
 }
 
 // unlist makes the key's flight, if any, no longer current.
-func (s *side[K, V]) unlist(key K) { s.flights = slim.Delete(s.flights, key, &s.peak) }
+func (s *side[K, V]) unlist(key K) { s.flights = own.DeleteAndShrink(s.flights, key, &s.peak) }
 
 // BeginRefresh begins a background load to replace e. It returns nil if e has
 // been replaced, or its key is loading or backing off.

@@ -10,7 +10,14 @@ import (
 // newEntry gives an outcome its lifetime.
 func (c *Core[K, V]) newEntry(key K, out *Outcome[V], notFound bool, now clock.Instant) *entry.Entry[K, V] {
 	extra := entry.Extra{Weight: out.Weight, Name: out.Name, Version: out.Version, NotFound: notFound}
-	e := c.table.NewEntry(key, extra.With(entry.Terms{Tags: out.Tags, Windows: out.Windows, Err: out.Err}))
+	if len(out.Tags) > 0 || out.Windows != (entry.Windows{}) || out.Err != nil {
+		var old *entry.Life
+		if present := c.table.Get(key); present != nil {
+			old = &present.Life
+		}
+		extra = extra.WithTermsLike(old, entry.Terms{Tags: out.Tags, Windows: out.Windows, Err: out.Err})
+	}
+	e := c.table.NewEntry(key, extra)
 	e.Born = now.Add(-out.Age)
 	switch {
 	case out.OwnExpiry || out.FixedExpiry:

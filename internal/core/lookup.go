@@ -5,18 +5,12 @@ import (
 
 	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/entry"
-	"github.com/xfetch/xfetch/shard"
 )
 
 // Use returns the key's live value or not-found, or else nil, and counts a hit or a miss.
 // It is a use for eviction, and nothing to the refresh rule.
 func (c *Core[K, V]) Use(key *K) *entry.Entry[K, V] {
 	if e := c.table.Hit(key, true); e != nil {
-		return e
-	}
-	if e := c.table.Get(*key); e != nil && c.Live(e) {
-		shard.Touch(&e.Life)
-		c.table.CountHit()
 		return e
 	}
 	c.lookupMisses.Add(1)

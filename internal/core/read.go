@@ -47,6 +47,9 @@ func (a *Answer[K, V]) setLive(e *entry.Entry[K, V]) {
 // It takes no lock and seldom reads the clock. If it returns nil, call Read.
 func (c *Core[K, V]) Hit(key *K) *entry.Entry[K, V] { return c.table.Hit(key, false) }
 
+// Fetch readies the calls of Hit for up to shard.FetchGroup keys.
+func (c *Core[K, V]) Fetch(keys []K) { c.table.Fetch(keys) }
+
 // Peek returns the key's live entry or nil, and leaves no trace.
 func (c *Core[K, V]) Peek(key K) *entry.Entry[K, V] {
 	e := c.table.Get(key)

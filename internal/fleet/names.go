@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/xfetch/xfetch/internal/core"
-	"github.com/xfetch/xfetch/internal/slim"
+	"github.com/xfetch/xfetch/internal/own"
 	"github.com/xfetch/xfetch/internal/tier"
 )
 
@@ -55,7 +55,7 @@ func (w *watchList[K]) remove(names ...tier.Name) {
 		if listed := w.keys[name]; listed.times > 1 {
 			w.keys[name] = watchedKey[K]{listed.key, listed.times - 1}
 		} else {
-			w.keys = slim.Delete(w.keys, name, &w.peak)
+			w.keys = own.DeleteAndShrink(w.keys, name, &w.peak)
 		}
 	}
 }
