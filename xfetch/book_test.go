@@ -362,7 +362,7 @@ func TestBookingsThatFallDueTogetherShareALoadMany(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		assert.EqualValues(t, keys, c.Stats().Waits)
-		assert.LessOrEqual(t, len(sizes), keys*lives/20)
+		assert.LessOrEqual(t, len(sizes), 2*keys/page*(lives+1), "two calls a page, since its keys span a tenth of a life")
 		assert.LessOrEqual(t, slices.Max(sizes), page, "no more than a call has asked for")
 	})
 }

@@ -89,10 +89,13 @@ func (c *Cache[K, V]) startEngine() {
 	cfg := engine.Config[K, V]{
 		Core: c.core, Watch: c.watch, Logger: opts.Logger, Log: c.log,
 		LoadTimeout: opts.LoadTimeout, MaxConcurrentLoads: opts.MaxConcurrentLoads, DisableAdaptiveLimit: opts.DisableAdaptiveLimit,
-		MaxBatch: opts.MaxBatch, Class: opts.Class, Complete: c.applyOptions,
+		MaxBatch: opts.MaxBatch, Class: opts.Class,
 	}
 	cfg.Load, cfg.LoadMany = c.ownLoaders()
 	c.pickLoad, c.pickLoadMany = c.pickerOf(cfg.Load), c.pickerOf(cfg.LoadMany)
+	if opts.Tags != nil || opts.Expires != nil || opts.Size != nil {
+		cfg.Complete = c.applyOptions
+	}
 	if opts.LoadContext != nil {
 		cfg.Values = c.valuesOf
 	}

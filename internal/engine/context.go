@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/xfetch/xfetch/clock"
@@ -23,6 +24,7 @@ type loadContext[K comparable, V any] struct {
 	job      *Job[K, V]    // nil once it has ended
 	done     chan struct{} // made when first asked for
 	err      error
+	ended    atomic.Bool // err is set; asking takes no lock until then
 	hadFirst bool
 	first    func()    // to call when it ends; most loaders derive one context
 	after    []*func() // and any others
@@ -41,7 +43,10 @@ func (lc *loadContext[K, V]) Done() <-chan struct{} {
 }
 
 func (lc *loadContext[K, V]) Err() error {
-	lc.mu.Lock()
+	if !lc.ended.Load() {
+		return nil
+	}
+	lc.mu.Lock() // cancel may have yet to close done
 	defer lc.mu.Unlock()
 	return lc.err
 }
@@ -51,6 +56,7 @@ func (lc *loadContext[K, V]) cancel(err error) {
 	lc.mu.Lock()
 	first, after := lc.first, lc.after
 	lc.job, lc.err, lc.first, lc.after = nil, err, nil, nil
+	lc.ended.Store(true)
 	if lc.done != nil {
 		close(lc.done)
 	}

@@ -31,7 +31,6 @@ type Picker[K comparable, V any] func(core.Cause) Loader[K, V]
 type Job[K comparable, V any] struct {
 	*loadContext[K, V]
 	Flights []*core.Flight[K, V]
-	Booked  bool // a timer set it off
 
 	ticket sched.Ticket
 	loader Loader[K, V]
@@ -40,15 +39,16 @@ type Job[K comparable, V any] struct {
 
 	lender, borrower *Job[K, V] // see nesting
 
+	Booked bool // a timer set it off
+
 	// These belong to the job's goroutine, or to the scheduler while the job is queued.
-	source      rounds[K, V]
-	unfinished  int                  // flights
-	calling     []*core.Flight[K, V] // those that the loader has now
-	called      clock.Instant        // since when
-	endedItself bool
-	cleanedUp   bool
 	hasTurn     bool       // at the origin
 	call        sched.Call // what it has done with that turn
+	endedItself bool
+	cleanedUp   bool
+	unfinished  int32 // flights
+	source      rounds[K, V]
+	called      clock.Instant // when the loader was last called
 
 	observation *observation // see there for its lock
 
@@ -89,7 +89,7 @@ func (e *Engine[K, V]) newJob(target sched.Target, flights []*core.Flight[K, V])
 	if e.Callbacks != nil {
 		e.Callbacks.promise()
 	}
-	j := &Job[K, V]{unfinished: len(flights)}
+	j := &Job[K, V]{unfinished: int32(len(flights))}
 	j.loadContext = &loadContext[K, V]{engine: e, job: j}
 	j.Flights = append(j.oneFlight[:0], flights...)
 	j.ticket.Work, j.ticket.Target, j.ticket.Background = j, target, flights[0].Cause.InBackground()

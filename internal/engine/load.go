@@ -41,11 +41,17 @@ func (j *Job[K, V]) load() {
 	if j.source == nil {
 		j.source = e.roundsOf(j)
 	}
+	var idle func() // it takes an allocation, and only a tier calls it
+	if e.Fleet != nil {
+		idle = j.yield
+	}
 
 	for j.unfinished > 0 && j.Err() == nil {
 		j.noteQueued(false)
-		answered, toLoad := j.source.Next(j.yield)
-		j.finish(answered)
+		answered, toLoad := j.source.Next(idle)
+		if len(answered) > 0 {
+			j.finish(answered, e.Watch.Now())
+		}
 		if len(toLoad) == 0 {
 			continue
 		}
@@ -64,9 +70,9 @@ func (j *Job[K, V]) load() {
 		if j.over(began) {
 			break
 		}
-		j.calling, j.called = toLoad, began
+		j.called = began
 		j.loader.Load(j, toLoad)
-		if !j.settle() {
+		if j.cleanedUp || !j.settle(toLoad) { // it may have finished early
 			break
 		}
 	}
@@ -76,9 +82,11 @@ func (j *Job[K, V]) load() {
 // FinishEarly ends a job of one flight as if its loader had returned. It is for a loader
 // that has set the Outcome, and has more to do that is not for the cache.
 func (j *Job[K, V]) FinishEarly() {
-	j.settle()
-	j.endIfStopped()
-	j.cleanUp()
+	if !j.cleanedUp {
+		j.settle(j.Flights)
+		j.endIfStopped()
+		j.cleanUp()
+	}
 }
 
 func (e *Engine[K, V]) roundsOf(j *Job[K, V]) rounds[K, V] {
@@ -89,20 +97,19 @@ func (e *Engine[K, V]) roundsOf(j *Job[K, V]) rounds[K, V] {
 }
 
 // settle passes on what the loader brought, and reports whether the job may go on.
-func (j *Job[K, V]) settle() bool {
-	loaded, ended := j.calling, j.engine.Watch.Now()
-	if loaded == nil {
-		return false // it has finished early
-	}
-	j.calling = nil
+func (j *Job[K, V]) settle(loaded []*core.Flight[K, V]) bool {
+	e, now := j.engine, j.engine.Watch.Now()
 	for _, f := range loaded {
-		j.complete(f, ended)
+		j.complete(f, now)
 	}
-	if j.over(ended) {
+	if j.over(now) {
 		return false
 	}
 	j.source.Settle()
-	j.finish(loaded)
+	if e.Fleet != nil || e.Complete != nil { // only those take time
+		now = e.Watch.Now()
+	}
+	j.finish(loaded, now)
 	return true
 }
 
@@ -175,15 +182,11 @@ func (j *Job[K, V]) over(now clock.Instant) bool {
 }
 
 // finish releases the callers of flights that have their outcomes.
-func (j *Job[K, V]) finish(flights []*core.Flight[K, V]) {
-	if len(flights) == 0 {
-		return
-	}
-	now := j.engine.Watch.Now()
+func (j *Job[K, V]) finish(flights []*core.Flight[K, V], now clock.Instant) {
 	if j.over(now) {
 		return
 	}
-	j.unfinished -= len(flights)
+	j.unfinished -= int32(len(flights))
 	if j.unfinished == 0 {
 		// These come first, so that a caller who has been released finds both done.
 		if j.endedItself = j.engine.Sched.Done(&j.ticket, j.call, now); !j.endedItself {

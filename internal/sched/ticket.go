@@ -67,22 +67,22 @@ type Target struct {
 type Ticket struct {
 	Work   Work
 	Target Target
-	// Background marks a refresh, which never queues unless a caller joins it.
-	Background bool
 	// Patient is until when the first caller is known to wait, or zero if that is not known.
 	Patient clock.Instant
+	// Background marks a refresh, which never queues unless a caller joins it.
+	Background bool
+
+	running           bool // it has a turn at the origin, and counts against the ceilings
+	stopped           bool
+	left              bool   // its callers have all left, at least once
+	inClass, inOrigin uint32 // its number among their loads
+	answersBefore     uint32 // its class's, when it was stopped
 
 	class    *class // that of Target once it has asked for a turn
 	due      clock.Instant
 	queuedAt clock.Instant
 	began    clock.Instant // its turn at the origin
 	overdue  clock.Timer   // ends the turn of a loader that has outlasted its load
-
-	running           bool   // it has a turn at the origin, and counts against the ceilings
-	inClass, inOrigin uint32 // its number among their loads
-	stopped           bool
-	left              bool   // its callers have all left, at least once
-	answersBefore     uint32 // its class's, when it was stopped
 
 	links [2]link
 }
