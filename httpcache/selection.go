@@ -84,7 +84,7 @@ func (c *Cache) tagsOfURL(target, host string) ([]string, error) {
 	case c.unprefixed.Load():
 		return []string{everyResponse}, nil // entries of the first release have no tags for prefixes
 	}
-	within := prefixes(u.Path)
+	within := appendPrefixes(nil, u.Path)
 	return []string{prefixTag(u.Host, within[len(within)-1])}, nil
 }
 

@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
@@ -16,6 +17,12 @@ import (
 
 // maxPrefixes bounds an entry's tags. A purge of a deeper prefix takes in its ancestor.
 const maxPrefixes = 6
+
+// A hashed tag is a byte that says its kind, and 15 bytes of the hash in base64.
+const (
+	urlKind, prefixKind = 'u', 'p'
+	hashedTagLength     = 21
+)
 
 // target is the URL by which a request's response is purged. It shares no memory with the request.
 type target struct {
@@ -37,16 +44,24 @@ func newTarget(r *http.Request, u *url.URL) target {
 
 // tags returns those of a response with header h.
 func (t *target) tags(h http.Header) []string {
-	var tags []string
-	within, groups := prefixes(t.url.Path), groupsIn(h["Cache-Groups"])
-	content := slices.Collect(rfc.Members(h["Cache-Tag"]))
-	for _, line := range h["Surrogate-Key"] {
-		content = append(content, strings.Fields(line)...)
+	var space [maxPrefixes]string
+	within, groups := appendPrefixes(space[:0], t.url.Path), groupsIn(h["Cache-Groups"])
+	content := contentTagsIn(h)
+	hosts := slices.Compact([]string{"", t.host, t.publicHost})
+	ofURL := len(hosts) * (1 + len(within))
+	tags := make([]string, 0, ofURL+len(hosts)*len(content)+2*len(groups))
+
+	var text strings.Builder // every miss has these, so they share one allocation
+	text.Grow(ofURL * hashedTagLength)
+	add := func(kind byte, host, path, query string) {
+		tag := hashTag(kind, host, path, query)
+		text.Write(tag[:])
+		tags = append(tags, text.String()[text.Len()-len(tag):])
 	}
-	for _, host := range slices.Compact([]string{"", t.host, t.publicHost}) {
-		tags = append(tags, urlTag(host, &t.url))
+	for _, host := range hosts {
+		add(urlKind, host, cmp.Or(t.url.Path, "/"), t.url.RawQuery)
 		for _, prefix := range within {
-			tags = append(tags, prefixTag(host, prefix))
+			add(prefixKind, host, prefix, "")
 		}
 		for _, tag := range content {
 			tags = append(tags, siteTag(host, tag))
@@ -59,9 +74,20 @@ func (t *target) tags(h http.Header) []string {
 	return slices.Compact(tags)
 }
 
-// prefixes returns the directories of a path: "/", "/a/" and "/a/b/" for "/a/b/c".
-func prefixes(path string) []string {
-	found := []string{"/"}
+func contentTagsIn(h http.Header) (tags []string) {
+	for tag := range rfc.Members(h["Cache-Tag"]) {
+		tags = append(tags, tag)
+	}
+	for _, line := range h["Surrogate-Key"] {
+		tags = append(tags, strings.Fields(line)...)
+	}
+	return tags
+}
+
+// appendPrefixes appends the directories of a path to found, which must be empty:
+// "/", "/a/" and "/a/b/" for "/a/b/c".
+func appendPrefixes(found []string, path string) []string {
+	found = append(found, "/")
 	for i := 1; i < len(path) && len(found) < maxPrefixes; i++ {
 		if path[i] == '/' {
 			found = append(found, path[:i+1])
@@ -72,19 +98,23 @@ func prefixes(path string) []string {
 
 // urlTag is the tag of all the entries of one URL.
 func urlTag(host string, u *url.URL) string {
-	if u.Path == "" {
-		return hashedTag('u', host, "/", u.RawQuery)
-	}
-	return hashedTag('u', host, u.Path, u.RawQuery)
+	return hashedTag(urlKind, host, cmp.Or(u.Path, "/"), u.RawQuery)
 }
 
-func prefixTag(host, prefix string) string { return hashedTag('p', host, prefix, "") }
+func prefixTag(host, prefix string) string { return hashedTag(prefixKind, host, prefix, "") }
 
-// hashedTag hides a URL, which may hold a token.
 func hashedTag(kind byte, host, path, query string) string {
+	tag := hashTag(kind, host, path, query)
+	return string(tag[:])
+}
+
+// hashTag hides a URL, which may hold a token.
+func hashTag(kind byte, host, path, query string) (tag [hashedTagLength]byte) {
 	var space [256]byte
 	sum := sha256.Sum256(appendPart(appendPart(appendPart(space[:0], foldHost(host)), path), query))
-	return string(base64.RawURLEncoding.AppendEncode(append(space[:0], kind), sum[:15]))
+	tag[0] = kind
+	base64.RawURLEncoding.Encode(tag[1:], sum[:15])
+	return tag
 }
 
 func contentTag(tag string) string { return "t" + tag }
