@@ -14,6 +14,8 @@ const (
 	backOff = time.Second
 	// recovery is for a proxy to use Redis again. It tries twice a second.
 	recovery = 2 * time.Second
+	// slowest is for a request to sit through two loads of the slowest page, and make its own.
+	slowest = 3 * time.Second
 )
 
 // Rule is what a history may break.
@@ -25,6 +27,7 @@ const (
 	PurgedAnswer   Rule = "purged answer"
 	ExpiredAnswer  Rule = "expired answer"
 	FailedRequest  Rule = "failed request"
+	DelayedRequest Rule = "delayed request"
 	FailedPurge    Rule = "failed purge"
 	Stampede       Rule = "stampede"
 	NeedlessLoads  Rule = "needless loads"
@@ -63,7 +66,7 @@ func (h *History) checkRequest(r Request) *Violation {
 		if h.mayFail(r) {
 			return nil
 		}
-		return violation(FailedRequest, "the origin and the proxy were up")
+		return violation(FailedRequest, "its origin and its proxy were up")
 	}
 	v, known := h.Versions[r.Version]
 	switch {
@@ -79,20 +82,29 @@ func (h *History) checkRequest(r Request) *Violation {
 	if p, purged := h.purgeOf(v, r); purged {
 		return violation(PurgedAnswer, "it was begun at %v, before %+v", v.From, p)
 	}
+	if took := r.To - r.From; took > slowest && !h.mayLag(r) {
+		return violation(DelayedRequest, "it took %v, and nothing that it needs was out", took)
+	}
 	return nil
 }
 
-// mayFail excuses a request that was under way while the origin was out or its
+// mayLag excuses a slow request for any outage but that of another origin. Another proxy
+// may hold the page's lock.
+func (h *History) mayLag(r Request) bool {
+	return h.during(Span{r.From - aftermath, r.To}, func(o Outage) bool { return !o.ofOrigin() || o.ails(r.Origin) })
+}
+
+// mayFail excuses a request that was under way while its origin was out or its
 // proxy was killed, or that its proxy was frozen in the middle of, since
 // --origin-timeout runs on. It also excuses one that shared a body while it arrived, if
-// the origin broke that off. Nothing is allowed for a fault of Redis or of another
-// proxy, nor for back-off after an outage.
+// the origin broke that off. Nothing is allowed for a fault of Redis, another
+// proxy or another origin, nor for back-off after an outage.
 func (h *History) mayFail(r Request) bool {
 	if v := h.Versions[r.Version]; v.Broken && v.Page == r.Page && r.From < v.To+delivery {
 		return true
 	}
 	return h.during(r.Span, func(o Outage) bool {
-		return o.ofOrigin() || o.kills(r.Proxy) || o.freezes(r.Proxy) && r.From < o.From+delivery
+		return o.ails(r.Origin) || o.kills(r.Proxy) || o.freezes(r.Proxy) && r.From < o.From+delivery
 	})
 }
 
@@ -110,5 +122,5 @@ func (h *History) mayReuse(v Version, r Request) bool {
 	// A freeze counts as a failure, because loads time out in it.
 	lately := Span{r.From - backOff - delivery, r.To}
 	return age < v.MaxAge+v.StaleIfError &&
-		h.during(lately, func(o Outage) bool { return o.ofOrigin() || o.freezes(r.Proxy) })
+		h.during(lately, func(o Outage) bool { return o.ails(r.Origin) || o.freezes(r.Proxy) })
 }

@@ -66,6 +66,9 @@ func outage(fault soak.Fault, proxy int, from, to float64) edit {
 	}
 }
 
+// elsewhere moves the latest outage to another origin.
+func elsewhere(s *story) { s.Outages[len(s.Outages)-1].Origin = 1 }
+
 // purge purges everything, and takes 10 ms.
 func purge(proxy int, at float64, reach soak.Reach) edit {
 	return func(s *story) { s.Purges = []soak.Purge{{Span: span(at, at+0.01), Proxy: proxy, Reach: reach}} }
@@ -74,6 +77,7 @@ func purge(proxy int, at float64, reach soak.Reach) edit {
 func TestWrongPage(t *testing.T) {
 	expect(t, soak.WrongPage, cases{
 		"another URL's":      {func(s *story) { s.version.Path = "/b" }},
+		"another origin's":   {func(s *story) { s.version.Origin = 1 }},
 		"another language's": {func(s *story) { s.version.Language = "fr" }},
 		"another user's":     {func(s *story) { s.version.User, s.request.User = "1", "2" }},
 		"a user's, to all":   {func(s *story) { s.version.User = "1" }},
@@ -93,16 +97,17 @@ func TestExpiredAnswer(t *testing.T) {
 	ifError := func(s *story) { s.version.StaleIfError = seconds(5) }
 	slow := func(s *story) { s.version.To = seconds(75) }
 	expect(t, soak.ExpiredAnswer, cases{
-		"at max-age":                      {sentAt(70)},
-		"after a freeze":                  {sentAt(71), outage(soak.ProxyFrozen, 0, 65, 71.05)},
-		"in an outage, without leave":     {sentAt(71), outage(soak.OriginFails, 0, 65, 80)},
-		"past stale-while-revalidate":     {sentAt(75), whileRevalidating},
-		"past stale-if-error":             {sentAt(75), ifError, outage(soak.OriginFails, 0, 65, 80)},
-		"stale-if-error with no error":    {sentAt(71), ifError},
-		"stale-if-error for Redis's sake": {sentAt(71), ifError, outage(soak.RedisKilled, 0, 65, 80)},
-		"stale-if-error after back-off":   {sentAt(73), ifError, outage(soak.OriginFails, 0, 65, 70.9)},
-		"after a slow load":               {sentAt(75), slow},
-		"a user's page, reused":           {personal},
+		"at max-age":                        {sentAt(70)},
+		"after a freeze":                    {sentAt(71), outage(soak.ProxyFrozen, 0, 65, 71.05)},
+		"in an outage, without leave":       {sentAt(71), outage(soak.OriginFails, 0, 65, 80)},
+		"past stale-while-revalidate":       {sentAt(75), whileRevalidating},
+		"past stale-if-error":               {sentAt(75), ifError, outage(soak.OriginFails, 0, 65, 80)},
+		"stale-if-error with no error":      {sentAt(71), ifError},
+		"stale-if-error for Redis's sake":   {sentAt(71), ifError, outage(soak.RedisKilled, 0, 65, 80)},
+		"stale-if-error for another origin": {sentAt(71), ifError, outage(soak.OriginFails, 0, 65, 80), elsewhere},
+		"stale-if-error after back-off":     {sentAt(73), ifError, outage(soak.OriginFails, 0, 65, 70.9)},
+		"after a slow load":                 {sentAt(75), slow},
+		"a user's page, reused":             {personal},
 	}, cases{
 		"just in time":                  {sentAt(69.999)},
 		"within stale-while-revalidate": {sentAt(74.9), whileRevalidating},
@@ -118,6 +123,7 @@ func TestPurgedAnswer(t *testing.T) {
 	own, other, owed := purge(0, 20, soak.Fleet), purge(1, 20, soak.Fleet), purge(1, 20, soak.OwnNode)
 	expect(t, soak.PurgedAnswer, cases{
 		"by URL":                        {own, of("/a", "")},
+		"on its site":                   {own, func(s *story) { s.Purges[0].Confined = true }},
 		"by tag":                        {own, of("", "t")},
 		"at once on the same proxy":     {own, sentAt(20.02)},
 		"on the same, without Redis":    {purge(0, 20, soak.OwnNode), outage(soak.RedisKilled, 0, 15, 40)},
@@ -132,6 +138,7 @@ func TestPurgedAnswer(t *testing.T) {
 		"while a third proxy is frozen": {other, outage(soak.ProxyFrozen, 2, 15, 40)},
 	}, cases{
 		"another URL":               {own, of("/b", "")},
+		"another site":              {own, func(s *story) { s.Purges[0].Confined, s.Purges[0].Origin = true, 1 }},
 		"another tag":               {own, of("", "u")},
 		"a later version":           {purge(0, 9.99, soak.Fleet)},
 		"before the purge returned": {own, sentAt(20.005)},
@@ -158,6 +165,7 @@ func TestFailedRequest(t *testing.T) {
 		"while Redis is paused":             {failed, outage(soak.RedisPaused, 0, 29, 31)},
 		"while another proxy is dead":       {failed, outage(soak.ProxyKilled, 1, 29, 31)},
 		"while another is frozen":           {failed, outage(soak.ProxyFrozen, 1, 30.05, 31)},
+		"while another origin hangs":        {failed, outage(soak.OriginHangs, 0, 29, 31), elsewhere},
 		"queued at a frozen proxy":          {failed, outage(soak.ProxyFrozen, 0, 25, 30.05)},
 		"just after an outage":              {failed, outage(soak.OriginFails, 0, 25, 29.999)},
 	}, cases{
@@ -165,6 +173,17 @@ func TestFailedRequest(t *testing.T) {
 		"while the origin is out":   {failed, outage(soak.OriginDrops, 0, 30.05, 31)},
 		"its proxy is killed":       {failed, outage(soak.ProxyKilled, 0, 30.05, 31)},
 		"frozen half way":           {failed, outage(soak.ProxyFrozen, 0, 30.05, 37)},
+	})
+}
+
+func TestDelayedRequest(t *testing.T) {
+	slow := func(s *story) { s.request.To = seconds(34) }
+	expect(t, soak.DelayedRequest, cases{
+		"in calm":                    {slow},
+		"while another origin hangs": {slow, outage(soak.OriginHangs, 0, 29, 35), elsewhere},
+	}, cases{
+		"while its origin hangs":        {slow, outage(soak.OriginHangs, 0, 29, 33)},
+		"while another proxy is frozen": {slow, outage(soak.ProxyFrozen, 1, 29, 33)},
 	})
 }
 

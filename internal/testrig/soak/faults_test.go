@@ -62,7 +62,7 @@ func (f *fleet) breakThings(t *testing.T, random *rand.Rand, length time.Duratio
 		}
 		var outages sync.WaitGroup
 		for _, fault := range chosen {
-			o := soak.Outage{Fault: fault, Proxy: random.IntN(len(f.proxies))}
+			o := soak.Outage{Fault: fault, Proxy: random.IntN(len(f.proxies)), Origin: random.IntN(len(f.origins))}
 			if fault == soak.ProxyKilled {
 				o.Proxy = mortal
 			}
@@ -108,7 +108,7 @@ func (f *fleet) inflict(t *testing.T, o soak.Outage) (mend func()) {
 	case soak.ProxyFrozen:
 		return freeze(p.cmd.Process)
 	default:
-		return f.origin.suffer(o.Fault)
+		return f.origins[o.Origin].suffer(o.Fault)
 	}
 }
 

@@ -1,12 +1,13 @@
 // Package soak judges what a fleet of proxies did under faults.
 //
-// Its test runs three proxies, Redis and an origin, breaks each in turn, writes
+// Its test runs three proxies, Redis and three origins, breaks each in turn, writes
 // down a [History], and gives it to [Check]:
 //
 //	go test ./internal/testrig/soak -soak 10m -timeout 20m -v
 //
-// The origin and all clients are in the test's process, so every time in a
-// history is on one monotonic clock.
+// The proxies are Caddy, with a site for each origin. With -soak.origins 1 they are
+// xfetch proxy. The origins and all clients are in the test's process, so every time
+// in a history is on one monotonic clock.
 package soak
 
 import (
@@ -31,7 +32,10 @@ func (s Span) overlaps(other Span) bool { return s.From <= other.To && other.Fro
 
 // Page is what a client may ask for. User is empty if everybody gets the same
 // page, and Language if it does not vary.
-type Page struct{ Path, User, Language string }
+type Page struct {
+	Origin               int // all have the same paths
+	Path, User, Language string
+}
 
 // Version is one answer of the origin. A 304 is a new version with the same body.
 type Version struct {
@@ -46,7 +50,7 @@ type Version struct {
 // Terms say for how long a version may be reused. A user's own page may not be.
 type Terms struct{ MaxAge, StaleWhileRevalidate, StaleIfError time.Duration }
 
-// Request is one GET, and what came of it.
+// Request is one read, and what came of it.
 type Request struct {
 	Span
 	Page
@@ -62,11 +66,13 @@ type Purge struct {
 	Span
 	Proxy     int
 	Path, Tag string
+	Confined  bool // to the site of Origin
+	Origin    int
 	Reach     Reach
 }
 
 func (p Purge) covers(v Version) bool {
-	return (p.Path == "" || p.Path == v.Path) && (p.Tag == "" || p.Tag == v.Tag)
+	return (p.Path == "" || p.Path == v.Path) && (p.Tag == "" || p.Tag == v.Tag) && (!p.Confined || p.Origin == v.Origin)
 }
 
 // Reach is how far the proxy said that a purge had got.
@@ -97,8 +103,9 @@ const (
 // Outage lasts from just before a fault is made until just after it is undone.
 type Outage struct {
 	Span
-	Fault Fault
-	Proxy int // for a fault of a proxy
+	Fault  Fault
+	Proxy  int // for a fault of a proxy
+	Origin int // for a fault of an origin
 }
 
 func (o Outage) ofRedis() bool {
@@ -109,6 +116,7 @@ func (o Outage) ofOrigin() bool {
 	return slices.Contains([]Fault{OriginFails, OriginDrops, OriginBreaks, OriginHangs}, o.Fault)
 }
 
+func (o Outage) ails(origin int) bool   { return o.ofOrigin() && o.Origin == origin }
 func (o Outage) kills(proxy int) bool   { return o.Fault == ProxyKilled && o.Proxy == proxy }
 func (o Outage) freezes(proxy int) bool { return o.Fault == ProxyFrozen && o.Proxy == proxy }
 

@@ -13,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +25,12 @@ const (
 	requestsPerSecond = 300
 	purgesPerSecond   = 3
 	users             = 5
-	host              = "shop.example"
+
+	// The first origin also has long polls, which it never answers and whose clients
+	// give up. They must cost its pages nothing.
+	pollsPerSecond = 30
+	pollPatience   = time.Second
+	pollPrefix     = "/events/"
 )
 
 // pace runs tasks at a steady rate until ctx ends, each on a goroutine of its own,
@@ -58,7 +64,7 @@ func (f *fleet) nextRequest(random *rand.Rand) func() {
 	if s.scope == "private" || random.IntN(2) == 0 {
 		cookie = fmt.Sprint("user=", random.IntN(users))
 	}
-	r := soak.Request{Page: s.page(path, cookie, language)}
+	r := soak.Request{Page: s.page(random.IntN(len(f.origins)), path, cookie, language)}
 	r.From = f.journal.now()
 	n, at := f.pick(random)
 	r.Proxy = n
@@ -67,7 +73,7 @@ func (f *fleet) nextRequest(random *rand.Rand) func() {
 		if cookie != "" {
 			header.Set("Cookie", cookie)
 		}
-		if err := f.get(at, header, &r); err != nil {
+		if err := f.get(context.Background(), at, header, &r); err != nil {
 			r.Failure = err.Error()
 		}
 		r.To = f.journal.now()
@@ -75,15 +81,21 @@ func (f *fleet) nextRequest(random *rand.Rand) func() {
 	}
 }
 
-func (f *fleet) get(at *address, header http.Header, r *soak.Request) error {
+func (f *fleet) get(ctx context.Context, at *address, header http.Header, r *soak.Request) error {
 	// net/http quietly sends a GET again if its connection is dropped.
 	var tries atomic.Int32
-	ctx := httptrace.WithClientTrace(context.Background(), &httptrace.ClientTrace{WroteHeaders: func() { tries.Add(1) }})
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, at.listen+r.Path, nil)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { tries.Add(1) }})
+	method, body := http.MethodGet, ""
+	if sectionOf(r.Path).byBody {
+		method, body = "QUERY", r.Language
+		header.Del("Accept-Language")
+		header.Set("Idempotency-Key", "1") // so that net/http treats a closed idle connection as it does for a GET
+	}
+	request, err := http.NewRequestWithContext(ctx, method, at.listen+r.Path, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
-	request.Host, request.Header = host, header
+	request.Host, request.Header = hostOf(r.Origin), header
 	resp, err := f.client.Do(request)
 	if err != nil {
 		return err
@@ -102,8 +114,22 @@ func (f *fleet) get(at *address, header http.Header, r *soak.Request) error {
 	return err
 }
 
+func (f *fleet) nextPoll(random *rand.Rand) func() {
+	// They hold many goroutines, so they stay out of the two quarters whose levels are compared.
+	if quarter := f.journal.now() / (*length / 4); quarter%2 == 1 {
+		return func() {}
+	}
+	_, at := f.pick(random)
+	r := soak.Request{Page: soak.Page{Path: fmt.Sprint(pollPrefix, random.Uint32())}}
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), pollPatience)
+		defer cancel()
+		_ = f.get(ctx, at, http.Header{}, &r) // it can only fail
+	}
+}
+
 func (f *fleet) nextPurge(random *rand.Rand) func() {
-	var p soak.Purge
+	p := soak.Purge{Confined: random.IntN(2) == 0, Origin: random.IntN(len(f.origins))}
 	form := url.Values{}
 	switch n := random.IntN(200); {
 	case n == 0:
@@ -113,14 +139,24 @@ func (f *fleet) nextPurge(random *rand.Rand) func() {
 		form.Set("tag", p.Tag)
 	default:
 		p.Path = randomSection(random).randomPath(random)
-		form.Set("url", []string{"", "http://" + host}[n%2]+p.Path)
+		form.Set("url", p.Path)
 	}
-	f.origin.edit(p)
+	switch {
+	case p.Confined && p.Path != "":
+		form.Set("url", "http://"+hostOf(p.Origin)+p.Path)
+	case p.Confined:
+		form.Set("host", hostOf(p.Origin))
+	}
+	for _, o := range f.origins {
+		if !p.Confined || o.number == p.Origin {
+			o.edit(p)
+		}
+	}
 	p.From = f.journal.now()
 	n, at := f.pick(random)
 	p.Proxy = n
 	return func() {
-		if resp, err := f.client.PostForm(at.admin+"/purge", form); err == nil {
+		if resp, err := f.client.PostForm(at.purge, form); err == nil {
 			p.Reach = map[int]soak.Reach{http.StatusOK: soak.Fleet, http.StatusBadGateway: soak.OwnNode}[resp.StatusCode]
 			_ = resp.Body.Close()
 		}

@@ -5,9 +5,11 @@ package soak_test
 import (
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,12 +21,16 @@ const versionHeader = "X-Version"
 // origin numbers each of its answers, and writes it down.
 type origin struct {
 	journal *journal
+	number  int
+	url     string
 
 	mu     sync.Mutex
 	edits  map[string]int // by path, by tag, and under "" for the whole site
 	fault  soak.Fault
 	mended chan struct{}
 }
+
+func hostOf(origin int) string { return fmt.Sprintf("shop%d.example", origin) }
 
 // edit changes the pages that a purge is about to name.
 func (o *origin) edit(p soak.Purge) {
@@ -47,8 +53,16 @@ func (o *origin) suffer(fault soak.Fault) (mend func()) {
 
 func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := r.URL.Path
-	s := sectionOf(path)
-	v := soak.Version{Page: s.page(path, r.Header.Get("Cookie"), r.Header.Get("Accept-Language")), Terms: s.terms, Tag: tagOf(path)}
+	if strings.HasPrefix(path, pollPrefix) {
+		<-r.Context().Done()
+		return
+	}
+	s, language := sectionOf(path), r.Header.Get("Accept-Language")
+	if s.byBody {
+		body, _ := io.ReadAll(r.Body) // a short one makes a page that nobody asked for
+		language = string(body)
+	}
+	v := soak.Version{Page: s.page(o.number, path, r.Header.Get("Cookie"), language), Terms: s.terms, Tag: tagOf(path)}
 	v.From = o.journal.now()
 	o.mu.Lock()
 	edition, fault, mended := o.edits[path]+o.edits[v.Tag]+o.edits[""], o.fault, o.mended

@@ -25,6 +25,7 @@ type section struct {
 	scope    string // public, private, or empty
 	personal bool   // a client with a cookie gets a page of its own
 	varies   bool   // by language
+	byBody   bool   // it is read with QUERY, whose body is the language
 }
 
 var sections = []section{
@@ -35,7 +36,8 @@ var sections = []section{
 	{name: "cold", share: 10, pages: 1 << 30, maxBytes: 16 << 10, scope: "public", terms: soak.Terms{MaxAge: 10 * time.Second}},
 	// These outlive any outage, so only a purge removes them.
 	{name: "lasting", share: 20, pages: 40, maxBytes: 16 << 10, scope: "public", terms: soak.Terms{MaxAge: 2 * time.Minute}},
-	{name: "translated", share: 10, pages: 6, maxBytes: 4 << 10, scope: "public", varies: true, terms: soak.Terms{MaxAge: 5 * time.Second}},
+	{name: "searched", share: 5, pages: 3, maxBytes: 4 << 10, scope: "public", byBody: true, terms: soak.Terms{MaxAge: 3 * time.Second}},
+	{name: "translated", share: 5, pages: 6, maxBytes: 4 << 10, scope: "public", varies: true, terms: soak.Terms{MaxAge: 5 * time.Second}},
 	{name: "revalidated", share: 5, pages: 10, maxBytes: 4 << 10, scope: "public", terms: soak.Terms{MaxAge: time.Second, StaleWhileRevalidate: 2 * time.Second}},
 	{name: "shielded", share: 10, pages: 10, maxBytes: 4 << 10, scope: "public", terms: soak.Terms{MaxAge: time.Second, StaleIfError: 5 * time.Second}},
 	{name: "account", share: 5, pages: 2, maxBytes: 4 << 10, scope: "private", personal: true, terms: soak.Terms{MaxAge: time.Minute}},
@@ -67,12 +69,12 @@ func (s section) randomPath(random *rand.Rand) string {
 }
 
 // page leaves out what makes no difference in this section.
-func (s section) page(path, user, language string) soak.Page {
-	p := soak.Page{Path: path}
+func (s section) page(origin int, path, user, language string) soak.Page {
+	p := soak.Page{Origin: origin, Path: path}
 	if s.personal {
 		p.User = user
 	}
-	if s.varies {
+	if s.varies || s.byBody {
 		p.Language = language
 	}
 	return p

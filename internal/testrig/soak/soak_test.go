@@ -5,7 +5,6 @@ package soak_test
 import (
 	"context"
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -24,9 +23,10 @@ import (
 )
 
 var (
-	length = flag.Duration("soak", 0, "run the soak for this long, at least 150s")
-	seed   = flag.Uint64("soak.seed", rand.Uint64(), "repeats the requests and faults, though not their interleaving")
-	binary = flag.String("soak.binary", "", "the xfetch to run, in place of one built from this tree")
+	length  = flag.Duration("soak", 0, "run the soak for this long, at least 150s")
+	seed    = flag.Uint64("soak.seed", rand.Uint64(), "repeats the requests and faults, though not their interleaving")
+	origins = flag.Int("soak.origins", 3, "the number of origins: behind xfetch proxy if it is 1, and otherwise behind Caddy")
+	binary  = flag.String("soak.binary", "", "the xfetch or caddy to run, in place of one built from this tree")
 )
 
 const (
@@ -43,7 +43,7 @@ const (
 
 type fleet struct {
 	journal *journal
-	origin  *origin
+	origins []*origin
 	redis   *redistest.Server
 	proxies []*proxy
 	client  *http.Client
@@ -55,6 +55,7 @@ func TestSoak(t *testing.T) {
 	}
 	require.GreaterOrEqual(t, *length, shortestSoak, "-soak is too short for every fault")
 	require.NotEmpty(t, redistest.Program(), "the soak needs redis-server or valkey-server on PATH")
+	require.Positive(t, *origins, "-soak.origins")
 	t.Logf("-soak.seed %d", *seed)
 
 	f := startFleet(t)
@@ -74,31 +75,34 @@ func TestSoak(t *testing.T) {
 }
 
 func startFleet(t *testing.T) *fleet {
-	dir, program := t.TempDir(), *binary
+	program := *binary
 	if program == "" {
-		program = filepath.Join(dir, "xfetch")
-		output, err := exec.Command("go", "build", "-o", program, "../../../cmd/xfetch").CombinedOutput()
+		program = filepath.Join(t.TempDir(), "proxy")
+		module, command := "../../../caddy", "./cmd/caddy"
+		if *origins == 1 {
+			module, command = "../../..", "./cmd/xfetch"
+		}
+		output, err := exec.Command("go", "-C", module, "build", "-o", program, command).CombinedOutput()
 		require.NoError(t, err, "%s", output)
 	}
 	j := &journal{start: time.Now(), history: soak.History{Length: *length, Versions: map[int]soak.Version{}}}
 	f := &fleet{
-		journal: j, origin: &origin{journal: j, edits: map[string]int{}}, redis: redistest.Start(t),
+		journal: j, redis: redistest.Start(t),
 		client: &http.Client{Timeout: patience, Transport: &http.Transport{
 			MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
 			DisableCompression: true, // each pooled compressor of /metrics would add 800 KiB to the heap
 		}},
 	}
-	server := httptest.NewUnstartedServer(f.origin)
-	server.Config.IdleTimeout = idleTimeout
-	server.Start()
-	t.Cleanup(server.Close)
-	for n := range 3 {
-		p := &proxy{logPath: filepath.Join(dir, fmt.Sprint("proxy", n, ".log")), command: []string{
-			program, "proxy", "--origin", server.URL, "--redis", "redis://" + f.redis.Addr + smallPools,
-			"--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
-			// Small enough to be reached.
-			"--max-bytes", "2MiB", "--load-timeout", "4s", "--origin-timeout", "5s",
-		}}
+	for n := range *origins {
+		o := &origin{journal: j, number: n, edits: map[string]int{}}
+		server := httptest.NewUnstartedServer(o)
+		server.Config.IdleTimeout = idleTimeout
+		server.Start()
+		t.Cleanup(server.Close)
+		o.url, f.origins = server.URL, append(f.origins, o)
+	}
+	for range 3 {
+		p := newProxy(t, program, "redis://"+f.redis.Addr+smallPools, f.origins)
 		t.Cleanup(func() { _ = p.stop(syscall.SIGKILL) }) // it has ended already, unless the test failed
 		require.NoError(t, p.start())
 		f.proxies = append(f.proxies, p)
@@ -110,13 +114,14 @@ func (f *fleet) run(t *testing.T) {
 	ctx, cancel := context.WithDeadline(t.Context(), f.journal.start.Add(*length))
 	defer cancel()
 	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, n)) }
-	requests, purges := stream(1), stream(2)
+	requests, purges, polls := stream(1), stream(2), stream(4)
 	var all sync.WaitGroup
 	all.Go(func() {
 		lag := pace(ctx, requestsPerSecond, func() func() { return f.nextRequest(requests) })
 		t.Logf("the load ran at most %v late; past a second, a violation may be a starved machine's doing", lag.Round(time.Millisecond))
 	})
 	all.Go(func() { pace(ctx, purgesPerSecond, func() func() { return f.nextPurge(purges) }) })
+	all.Go(func() { pace(ctx, pollsPerSecond, func() func() { return f.nextPoll(polls) }) })
 	for n := range f.proxies {
 		all.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(time.Second / 2) {
