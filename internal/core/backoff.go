@@ -45,6 +45,7 @@ type failure struct {
 	inARow               int
 	first, last, retryAt clock.Instant
 	err                  BackoffError
+	class, origin        *retryBudget
 	name                 uint64 // in a fleet, or 0
 }
 
@@ -90,7 +91,7 @@ func (c *Core[K, V]) backoff(h *held[K, V], key K, now clock.Instant) error {
 	f := h.failures.find(key)
 	if f != nil && c.deletedNames.has(f.name) {
 		h.failures.forget(key)
-	} else if f != nil && (now < f.retryAt || !c.retries.allow(f, c.ttl.load(), now)) {
+	} else if f != nil && (now < f.retryAt || !c.retries.mayRetry(f, c.ttl.load(), now)) {
 		return &f.err
 	}
 	return nil
@@ -98,16 +99,18 @@ func (c *Core[K, V]) backoff(h *held[K, V], key K, now clock.Instant) error {
 
 // noteFailure begins or lengthens a key's back-off. One that the fleet reports is no
 // failure of this node's, and lasts for as long as the fleet's does.
-func (c *Core[K, V]) noteFailure(h *held[K, V], key K, name uint64, out *Outcome[V], now clock.Instant) {
-	f := &failure{name: name, first: now, last: now, err: BackoffError{out.Err}}
+func (c *Core[K, V]) noteFailure(h *held[K, V], flight *Flight[K, V], out *Outcome[V], now clock.Instant) {
+	key := flight.Key
+	f := &failure{name: flight.name.Load(), first: now, last: now, err: BackoffError{out.Err}}
 	if before := h.failures.find(key); before != nil {
 		f.inARow, f.first = before.inARow, before.first
 	}
+	f.class, f.origin = c.retries.of(flight.target(), now)
 	if out.Remote {
 		f.retryAt, f.err.Last = out.RetryAt, errFleetFailed
 	} else {
 		f.inARow++
-		c.retries.noteFailure(f)
+		f.count()
 		if pause := Backoff(f.inARow, c.cfg.Random()); pause > 0 { // or a reader that took the time before now would pause
 			f.retryAt = now.Add(pause)
 		}

@@ -57,7 +57,7 @@ type Core[K comparable, V any] struct {
 	tagDrops atomic.Pointer[tagDrop] // the latest
 	rule     entry.Rule
 
-	retries        retryBudget
+	retries        retryBudgets
 	failureSweeper failureSweeper
 
 	ttl          lifetime

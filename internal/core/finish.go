@@ -26,6 +26,9 @@ type Outcome[V any] struct {
 	Private bool  // Value or Err is only for the reader that began the load
 	Why     uint8 // the loader's own code for why it has nothing to share, or 0
 
+	// Throttled says that the origin refused the call for its rate, though Err may be private.
+	Throttled bool
+
 	Remote  bool          // the value came from the shared tier and not the origin
 	Age     time.Duration // how long before now it was loaded
 	Name    uint64        // see entry.Extra
@@ -93,8 +96,7 @@ func (c *Core[K, V]) Finish(f *Flight[K, V], out *Outcome[V], now clock.Instant)
 func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now clock.Instant) {
 	e := f.result.entry
 	if e != nil {
-		recovered := h.failures.forget(f.Key)
-		c.retries.noteAnswer(recovered, now)
+		c.retries.noteAnswer(f.target(), h.failures.forget(f.Key), now)
 	}
 	if e != nil && !out.Private {
 		h.restores.exclude(f.Key) // the origin's answer is newer, even if it is not kept
@@ -109,7 +111,7 @@ func (c *Core[K, V]) apply(h held[K, V], f *Flight[K, V], out *Outcome[V], now c
 		}
 	case f.result.failed || out.Skipped:
 		if f.result.failed {
-			c.noteFailure(&h, f.Key, f.name.Load(), out, now)
+			c.noteFailure(&h, f, out, now)
 		}
 		if out.Remote {
 			h.tally.count(Backoffs)

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// outageFailures in a row, over all keys, mean that the origin is down.
+	// outageFailures in a row, over all of its keys, mean that a class is down.
 	outageFailures = 32
 	// maxTokens is a burst of retries.
 	maxTokens = 16
@@ -21,13 +21,15 @@ const (
 	tokensPerRecovery = 4
 )
 
-// retryBudget limits the retries of all keys together. With only a back-off for each
+// retryBudget limits the retries of many keys together. With only a back-off for each
 // key, an outage over 2,000 keys would get 2,000 calls a second.
 //
 // A key that has not failed never asks it, so failing keys cannot shut others out.
 // Its lock is taken under a shard's.
 type retryBudget struct {
-	failuresInARow atomic.Int32 // over all keys
+	name           uint64
+	failedAt       atomic.Int64
+	failuresInARow atomic.Int32 // over all its keys
 
 	mu        sync.Mutex
 	spent     float64 // tokens
@@ -35,13 +37,13 @@ type retryBudget struct {
 	freeUntil clock.Instant // a key has recovered, and no retry has failed since
 }
 
-// allow reports whether a key whose own pause is over may be retried.
+func (b *retryBudget) down() bool { return b.failuresInARow.Load() >= outageFailures }
+
 func (b *retryBudget) allow(f *failure, ttl time.Duration, now clock.Instant) bool {
 	waited := now.Sub(f.last)
 	// Such a key's pauses grow with its outage, so its retries stay few.
 	patient := waited >= now.Sub(f.first)/3
-	originAnswers := b.failuresInARow.Load() < outageFailures
-	if waited >= ttl || originAnswers && (f.inARow <= freeFailures || patient) {
+	if waited >= ttl || !b.down() && (f.inARow <= freeFailures || patient) {
 		return true
 	}
 
@@ -65,8 +67,8 @@ func (b *retryBudget) allow(f *failure, ttl time.Duration, now clock.Instant) bo
 	return true
 }
 
-func (b *retryBudget) noteFailure(f *failure) {
-	if b.failuresInARow.Load() < outageFailures {
+func (b *retryBudget) noteFailure(f *failure, towardsOutage bool) {
+	if towardsOutage && !b.down() {
 		b.failuresInARow.Add(1)
 	}
 	b.mu.Lock()
@@ -78,9 +80,8 @@ func (b *retryBudget) noteFailure(f *failure) {
 	}
 }
 
-// noteAnswer is told whether the key had been failing.
 func (b *retryBudget) noteAnswer(recovered bool, now clock.Instant) {
-	endsOutage := b.failuresInARow.Load() >= outageFailures
+	endsOutage := b.down()
 	if b.failuresInARow.Load() != 0 {
 		b.failuresInARow.Store(0)
 	}
