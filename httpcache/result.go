@@ -103,7 +103,9 @@ func (l *load) learn(resp *http.Response) result {
 // refuse reports a response that cannot be stored.
 func (l *load) refuse(old *response, status int) result {
 	if rfc.IsTransient(status) {
-		return failedAlone // when the origin recovers, its clients should share a load
+		r := failedAlone // when the origin recovers, its clients should share a load
+		r.Throttled = status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+		return r
 	}
 	if !l.cause.InBackground() {
 		l.cache.marks.refuse(l.markID(), l.outcome.refusal, l.cache.now())

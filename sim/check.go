@@ -120,6 +120,7 @@ func (w *Workload) checkFields() error {
 	require(w.Classes <= 1 || w.Log == nil, "Classes cannot go with a log, whose keys are not dealt out")
 	within("Slowdown", w.Slowdown, maxSlowdown)
 	require(w.MaxEntries >= 0, "MaxEntries must not be negative, but is %d", w.MaxEntries)
+	require(w.RateLimit >= 0, "RateLimit must not be negative, but is %d", w.RateLimit)
 	require(w.Pool >= 0, "Pool must not be negative, but is %d", w.Pool)
 	return errors.Join(errs...)
 }

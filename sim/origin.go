@@ -11,6 +11,8 @@ import (
 
 var errOutage = errors.New("sim: the origin is down")
 
+var errRateLimit = errors.New("sim: the origin's rate limit is used up")
+
 // origin serves calls in order of arrival, on a pool of connections.
 type origin struct {
 	time             *timeline
@@ -20,8 +22,10 @@ type origin struct {
 	pool             int // 0 if it serves all calls at once
 	downFrom, downTo time.Duration
 
-	calls, served int     // under way, and of those the ones with a connection
-	queue         []*call // may hold calls that were cancelled
+	rateLimit, taken int // calls in a minute: at most, and in this one
+	minute           time.Duration
+	calls, served    int     // under way, and of those the ones with a connection
+	queue            []*call // may hold calls that were cancelled
 }
 
 // call is one call of the origin.
@@ -36,7 +40,7 @@ type call struct {
 func newOrigin(w *Workload, line *timeline, keys *population, seed uint64) origin {
 	return origin{
 		time: line, keys: keys, sigma: w.LoadSigma, slowdown: w.Slowdown, luck: newLuck(w.Keys, seed), pool: w.Pool,
-		downFrom: w.at(w.Outage.From), downTo: w.at(w.Outage.To),
+		rateLimit: w.RateLimit, downFrom: w.at(w.Outage.From), downTo: w.at(w.Outage.To),
 	}
 }
 
@@ -85,11 +89,21 @@ func (o *origin) serve(c *call) {
 	var err error
 	if now := o.time.Elapsed(); now >= o.downFrom && now < o.downTo {
 		err = errOutage
+	} else if !o.takesCall(now) {
+		err = errRateLimit
 	}
 	c.timer = o.time.AfterFunc(c.service, func() {
 		o.end(c)
 		c.answered(err)
 	})
+}
+
+func (o *origin) takesCall(now time.Duration) bool {
+	if minute := now.Truncate(time.Minute); minute != o.minute {
+		o.minute, o.taken = minute, 0
+	}
+	o.taken++
+	return o.rateLimit == 0 || o.taken <= o.rateLimit
 }
 
 // end frees what a call held. If it has not been answered, it never will be.

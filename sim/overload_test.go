@@ -105,3 +105,13 @@ func TestTheSchedulerNeverMakesAnOverloadWorse(t *testing.T) {
 		})
 	}
 }
+
+func TestRefreshesStopAtARateLimit(t *testing.T) {
+	w := sim.Workload{Keys: 1500, Rate: 50, TTL: time.Minute, LoadTime: 50 * ms, Warmup: time.Minute, Duration: 20 * time.Minute}
+	assert.Greater(t, runOne(t, w, sim.Adaptive).Loads, int64(20*1080), "refreshes would take it past the limit")
+	w.RateLimit = 1080
+	got := runOne(t, w, sim.Adaptive)
+	t.Logf("%d of %d reads fail", got.Errors, got.Requests)
+	assert.Positive(t, got.Errors)
+	assert.Less(t, got.Errors, got.Requests/100)
+}

@@ -63,6 +63,8 @@ type Workload struct {
 	// origin double beyond its Pool.
 	Slowdown float64
 	Outage   Outage
+	// RateLimit is how many calls the origin takes in each minute, before it refuses the rest; zero means all.
+	RateLimit int
 
 	Deadline time.Duration // after which a caller gives up; zero means never
 	// IgnoreCancel has loaders, and the origin, go on when a load is cancelled or times out.

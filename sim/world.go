@@ -81,7 +81,7 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 		in.Core = core.New[key, struct{}](cfg)
 		if p.Strategy.scheduled() {
 			in.sched = sched.New(sched.Config{Watch: exact, Timeout: loadTimeout})
-			in.Drive(core.Driver[key, struct{}]{Alarm: exact, HasRoom: in.mayRefresh, Start: s.starter(in, 0)})
+			in.Drive(core.Driver[key, struct{}]{Alarm: exact, HasRoom: in.sched.MayRefresh, Start: s.starter(in, 0)})
 		}
 	}
 	if r := w.Recording; r != nil {
@@ -93,11 +93,12 @@ func newWorld(w *Workload, keys *population, p Policy, seed uint64) *world {
 	return s
 }
 
-func (in *instance) mayRefresh() bool {
-	if in.sched != nil {
-		return in.sched.MayRefresh()
+func (s *world) mayRefresh(in *instance, e *stored) bool {
+	if in.sched == nil {
+		return in.refreshes < maxBaselineRefreshes
 	}
-	return in.refreshes < maxBaselineRefreshes
+	target, now := s.classes.target(e.Key), s.time.now()
+	return in.sched.MayRefreshFor(target) && (!e.Live(now) || in.sched.MayRefreshEarly(target, now))
 }
 
 // preload stores every key as if its load had just ended.
@@ -212,7 +213,7 @@ func (s *world) starter(in *instance, loadMicros uint32) func([]*stored) {
 }
 
 func (s *world) refresh(in *instance, trigger read, e *stored) {
-	if s.ended || !in.mayRefresh() {
+	if s.ended || !s.mayRefresh(in, e) {
 		return
 	}
 	if f := in.BeginRefresh(e, s.time.now()); f != nil {

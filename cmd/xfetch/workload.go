@@ -30,6 +30,7 @@ type workloadFlags struct {
 	KeySigma  *float64       `placeholder:"S" help:"The σ of the keys' own medians."`
 	Pool      *int           `placeholder:"N" help:"Loads that the origin serves at once, while the rest queue; 0 is all."`
 	Slowdown  *share         `placeholder:"PERCENT" help:"How much slower loads get each time that the calls double beyond the pool."`
+	RateLimit *int           `placeholder:"PER_MIN" help:"Calls that the origin takes in each minute, before it refuses the rest; 0 is all."`
 	Outage    *stretchFlag   `placeholder:"FROM-TO" help:"The part of the run in which every load fails, such as 30%-40%, or none."`
 
 	Deadline     *time.Duration `placeholder:"D" help:"How long a caller waits before it gives up; 0 is for ever."`
@@ -84,6 +85,7 @@ func (f *workloadFlags) applyTo(w sim.Workload) sim.Workload {
 	override(&w.LoadSigma, f.LoadSigma)
 	override(&w.KeySigma, f.KeySigma)
 	override(&w.Pool, f.Pool)
+	override(&w.RateLimit, f.RateLimit)
 	override(&w.Outage, (*sim.Outage)(f.Outage))
 	override(&w.Slowdown, (*float64)(f.Slowdown))
 	override(&w.Deadline, f.Deadline)

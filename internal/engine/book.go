@@ -106,7 +106,11 @@ func (e *Engine[K, V]) beginRefreshes(target sched.Target, due []*entry.Entry[K,
 		return nil
 	}
 	now := e.Watch.Now()
+	early := e.Sched.MayRefreshEarly(target, now)
 	for _, old := range due {
+		if !early && old.Live(now) {
+			continue
+		}
 		if f := e.Core.BeginRefresh(old, now); f != nil {
 			flights = append(flights, f)
 		}

@@ -128,7 +128,7 @@ func (j *Job[K, V]) complete(f *core.Flight[K, V], ended clock.Instant) {
 	}
 	switch {
 	case readyMade || out.Skipped || j.call == sched.Answered:
-	case out.Failed():
+	case out.Failed() || out.Throttled:
 		j.call = sched.Failed
 	default:
 		j.call = sched.Answered

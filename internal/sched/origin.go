@@ -43,6 +43,7 @@ type origin struct {
 	leaving streak   // in which answers count only if they have slowed
 	limiter *limiter // nil unless it is congested
 
+	quota     quota
 	overdueAt clock.Instant // when an overdue load was last cancelled
 }
 

@@ -47,6 +47,7 @@ type Scheduler struct {
 
 	// These mirror the state below, for callers that are too many to take the lock.
 	anyQueued, crowded atomic.Bool
+	pausedUntil        atomic.Int64 // the latest of any origin's quota
 
 	mu        sync.Mutex
 	open      list // loads that have not ended; one timeout keeps them in order of deadline
@@ -278,9 +279,13 @@ func (s *Scheduler) endTurn(t *Ticket, call Call, now clock.Instant) {
 	if t.testsLimit() && call != NotCalled && t.inTime() {
 		c.origin.limiter.noteAnswer(t.began, now)
 	}
+	if call == Failed && !t.stopped && !t.left {
+		s.noteFailure(t, now)
+	}
 	if call != Answered {
 		return
 	}
+	c.origin.quota.noteAnswer()
 	if !t.stopped && c.count[stuck] > 0 { // the class is answered, whatever holds those loaders
 		c.add(stuck, -c.count[stuck])
 		c.answers++

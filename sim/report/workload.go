@@ -40,6 +40,7 @@ func describe(name string, w *sim.Workload, seeds string) string {
 	}
 	add(w.Pool > 0, "an origin pool of %s", count(w.Pool))
 	add(w.Pool > 0 && w.Slowdown > 0, "%s slower for each doubling of its calls", percent(w.Slowdown))
+	add(w.RateLimit > 0, "a rate limit of %s calls a minute", count(w.RateLimit))
 	from, to := stretch(w, w.Outage.From, w.Outage.To)
 	add(to > from, "an outage from %s to %s", duration(from), duration(to))
 	from, to = stretch(w, w.Burst.From, w.Burst.To)
