@@ -1,6 +1,7 @@
 package xfetchcaddy
 
 import (
+	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -143,6 +144,25 @@ func TestAnOperatorCanSeeWhyRequestsMiss(t *testing.T) {
 	assert.NotContains(t, exposed, "made-up")
 	assert.JSONEq(t, `{"dropped": 1}`, admin("POST", "/xfetch/purge?all=true&host=shop.example"))
 	assert.Contains(t, r.status("/app/items/1", "Host", "made-up.example"), "hit")
+}
+
+func TestARecordingGoesOnThroughAReload(t *testing.T) {
+	r := newRig(t)
+	r.load("xfetch;reverse_proxy ORIGIN")
+	recording, err := r.client.Get("http://" + r.admin + "/xfetch/record?seconds=600")
+	require.NoError(t, err)
+	defer recording.Body.Close()
+	require.Equal(t, http.StatusOK, recording.StatusCode)
+
+	r.load("xfetch;header X-Reloaded yes;reverse_proxy ORIGIN")
+	r.stored("/products/7", "1 /products/7")
+	var recorded []byte
+	for !bytes.Contains(recorded, []byte("/products/*")) {
+		part := make([]byte, 4096)
+		n, err := recording.Body.Read(part)
+		require.NoError(t, err)
+		recorded = append(recorded, part[:n]...)
+	}
 }
 
 func TestNodesShareThroughRedis(t *testing.T) {
