@@ -30,6 +30,11 @@ func (g *rig) ask(body string, pairs ...string) reply {
 	return g.send(http.MethodPost, "/graphql", strings.NewReader(body), append(pairs, "Content-Type", "application/json")...)
 }
 
+func (g *rig) caches(body string) bool {
+	g.ask(body)
+	return strings.Contains(g.ask(body).cacheStatus(), "hit")
+}
+
 // resolver says that anything may be stored, and answers with its count of requests.
 func resolver(more string) http.HandlerFunc {
 	var n atomic.Int64
@@ -133,7 +138,7 @@ func TestPersistedQueryIsCachedOnceItsTextIsKnown(t *testing.T) {
 		assert.Contains(t, g.ask(hashed).cacheStatus(), "not-a-query")
 		g.ask(whole)
 		hashed, _ = persistedQuery(document, `{"n":2}`)
-		assert.Equal(t, cached, g.ask(hashed).body == g.ask(hashed).body, document)
+		assert.Equal(t, cached, g.caches(hashed), document)
 	}
 }
 
@@ -166,7 +171,7 @@ func TestPersistedQueryIsKnownOnOtherNodesAndAfterARestart(t *testing.T) {
 	for document, cached := range map[string]bool{"{a}": true, "mutation{b}": false} {
 		hashed, whole := persistedQuery(document, "{}")
 		first.ask(whole)
-		second.until("the other node knows the hash", func() bool { return cached == (second.ask(hashed).body == second.ask(hashed).body) })
+		second.until("the other node knows the hash", func() bool { return cached == second.caches(hashed) })
 	}
 
 	before, after := newRig(t, aroundRouter, graphQL, resolver(""), nil), newRig(t, aroundRouter, graphQL, resolver(""), nil)

@@ -165,3 +165,20 @@ func TestEveryRequestHasAnOutcomeAndAReason(t *testing.T) {
 		assert.Equal(t, counts["hit "], g.Stats().Hits)
 	})
 }
+
+func TestGatewaysOwnBypass(t *testing.T) {
+	inBubble(t, Options{}, func(t *testing.T, g gateway) {
+		cached := routeTo(counting(cc, minute))
+		passed := Route{Next: cached.Next, Bypass: ReasonPlugin}
+		g.get(cached, "/")
+		assert.Equal(t, "XFetch; fwd=bypass; detail=plugin", g.get(passed, "/").Header().Get("Cache-Status"))
+		g.send(passed, methodQuery, chunked("a"))
+		assert.Equal(t, "1", g.get(cached, "/").Body.String())
+		g.send(passed, http.MethodPut, chunked("a"))
+		assert.Equal(t, "5", g.get(cached, "/").Body.String(), "a write still purges")
+
+		passed.Bypass = "whim"
+		_, err := g.serve(t.Context(), passed, "/")
+		assert.ErrorContains(t, err, `Route.Bypass is "whim"`)
+	})
+}

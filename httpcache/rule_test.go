@@ -174,3 +174,17 @@ func TestAnalyticsCookiesAreNotCredentials(t *testing.T) {
 		assert.EqualValues(t, 2, g.calls.Load())
 	})
 }
+
+func TestReadOnlyCannotStandBesideGraphQL(t *testing.T) {
+	var r Rule
+	require.NoError(t, r.Set("graphql"))
+	require.NoError(t, r.Set("per_user"))
+	assert.ErrorContains(t, r.Set("read_only"), "use graphql alone")
+}
+
+func TestUnlimitedKeepsARoutesEntries(t *testing.T) {
+	g := newRig(t, aroundRouter, Options{}, counting(cc, minute), nil)
+	g.get("/")
+	require.NoError(t, g.SetRules([]Rule{{Unlimited: true}}))
+	assert.True(t, g.isHit("/"))
+}

@@ -43,7 +43,7 @@ func FromURL(rawQuery string) (r Request, ok bool) {
 		case name == "operationName":
 			r.operation = value
 		case name == "extensions":
-			if value != "" && !(json.Valid([]byte(value)) && r.readExtensions(gjson.Parse(value))) {
+			if value != "" && (!json.Valid([]byte(value)) || !r.readExtensions(gjson.Parse(value))) {
 				return r, false
 			}
 		case slices.Contains(idParameters, name):
