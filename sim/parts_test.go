@@ -63,7 +63,7 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 	waits := make([]time.Duration, 10_000)
 	for i := range waits {
 		waits[i] = time.Duration(1e7 * math.Exp(2*random.NormFloat64()))
-		h.add(waits[i])
+		h.add(waits[i], 1)
 	}
 	slices.Sort(waits)
 	got := h.percentiles(10_000)

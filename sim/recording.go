@@ -21,6 +21,7 @@ type Recording struct {
 	// OwnLives is the share of the keys that have a lifetime other than the TTL.
 	OwnLives float64
 
+	pins    int // keys that are pinned
 	jitter  float64
 	stale   time.Duration  // Options.StaleWhileRevalidate
 	reads   []recordedRead // one for each of the Log's requests
@@ -33,6 +34,7 @@ type recordedRead struct {
 	node uint16
 	// unseen reads of the key follow this one, within so many seconds.
 	unseen, seconds float32
+	invalidated     bool // the key is invalidated meanwhile
 }
 
 type recordedKey struct {
@@ -41,6 +43,7 @@ type recordedKey struct {
 	kept        bool          // some value of it was stored
 	notKept     bool          // some load of it stored nothing
 	notFound    bool
+	pinned      bool // it is one of the hottest, which are all recorded
 }
 
 // change is an event other than a read that changed what a node held.
@@ -102,35 +105,45 @@ func (w *Workload) sample() int {
 	return w.Recording.Sample
 }
 
-// Weight returns how many reads of its key the Log's request of that index stands for.
-func (w *Workload) Weight(request int) float64 {
+// weight returns how many keys k stands for. r may be nil.
+func (r *Recording) weight(k key) int {
+	if r == nil || r.keys[k].pinned {
+		return 1
+	}
+	return r.Sample
+}
+
+// shareOf returns the sample's share of a bound on entries. r may be nil.
+func (r *Recording) shareOf(entries int) int {
+	if r == nil || entries == 0 {
+		return entries
+	}
+	pins := min(r.pins, entries/2)
+	return ceilDiv(entries-pins, r.Sample) + pins
+}
+
+// readsOf returns how many reads of its own key the Log's request of that index stands for.
+func (w *Workload) readsOf(request int) float64 {
 	if w.Recording == nil {
 		return 1
 	}
 	return 1 + float64(w.Recording.reads[request].unseen)
 }
 
-// scale turns the result of a sample into that of all keys. Requests has been set already.
-func (r *Recording) scale(result *Result, w *Workload) {
-	for _, n := range []*int64{
-		&result.Waited, &result.Stale, &result.Errors, &result.GaveUp, &result.Shed, &result.Loads, &result.Joined,
-		&result.Stampedes.Count, &result.Gaps.Count, &result.Gaps.Late,
-	} {
-		*n *= int64(r.Sample)
-	}
-	for _, n := range []*int{&result.PeakLoads, &result.PeakCalls, &result.PeakEntries} {
-		*n *= r.Sample
-	}
-	for i := range result.Stampedes.Sizes {
-		result.Stampedes.Sizes[i].Count *= int64(r.Sample)
-	}
+// Weight returns how many reads the Log's request of that index stands for, of all keys.
+func (w *Workload) Weight(request int) float64 {
+	return w.readsOf(request) * float64(w.Recording.weight(w.Log.Requests[request].Key))
+}
+
+// complete adds to a replay's result what only the recording's totals tell.
+func (r *Recording) complete(result *Result, w *Workload) {
+	result.PeakCalls *= r.Sample
+	result.PeakEntries += max(0, result.PeakEntries-r.pins) * (r.Sample - 1)
 	result.Requests = max(result.Waited, int64(w.Actual().Reads+0.5))
 	series := &result.Series
 	for i := range series.Reads {
 		from, failed := w.Warmup+time.Duration(i)*series.Step, series.Reads[i]-series.Answered[i]
 		series.Reads[i] = int(r.between(from, min(from+series.Step, w.end())).Reads + 0.5)
-		series.Answered[i] = max(0, series.Reads[i]-failed*r.Sample)
-		series.Loads[i] *= r.Sample
-		series.Peaks[i] *= r.Sample
+		series.Answered[i] = max(0, series.Reads[i]-failed)
 	}
 }

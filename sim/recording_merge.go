@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,11 +18,6 @@ const (
 	// nearTTL is the least share of the shortest jittered TTL that a life may be, and still
 	// be taken for the TTL's. An expiry can be drawn a little before its value is stored.
 	nearTTL = 0.98
-	// hotThinning marks the keys that stand in for the hot ones outside the sample. The burst
-	// of a cold key seldom gets there.
-	hotThinning = 3
-	// longestUnseen bounds how far a thinned read's unseen reads are spread.
-	longestUnseen = time.Second
 )
 
 // merger turns the nodes' events into a log and a Recording.
@@ -31,6 +27,7 @@ type merger struct {
 	log    *accesslog.Log
 	*Recording
 
+	pinned   map[recording.ID]bool
 	numbers  map[recording.ID]key
 	loadTime []uint32 // by key: the latest so far, in microseconds
 	loads    []uint32 // the times of all
@@ -49,6 +46,12 @@ func mergeNodes(nodes []*recordedNode) (Workload, error) {
 	m := &merger{nodes: nodes, header: nodes[0].header, numbers: map[recording.ID]key{}, log: &accesslog.Log{Format: "recording", Start: start}}
 	m.Recording = &Recording{Policy: policyOf(&m.header), HTTP: m.header.HTTP, Sample: 1 << depth, jitter: m.header.Jitter, stale: m.header.StaleWhileRevalidate}
 
+	m.pinned = maps.Clone(nodes[0].pinned)
+	for _, n := range nodes { // a key is whole only if every node has it
+		maps.DeleteFunc(m.pinned, func(id recording.ID, _ bool) bool { return !n.pinned[id] })
+	}
+	m.pins = len(m.pinned)
+
 	var events []nodeEvent
 	allBegun, end := time.Duration(0), time.Duration(math.MaxInt64)
 	for i, n := range nodes {
@@ -58,7 +61,7 @@ func mergeNodes(nodes []*recordedNode) (Workload, error) {
 			n.totals[j].at += offset
 		}
 		for _, e := range n.events {
-			if e.kind == recording.Cleared || e.id.Depth() >= depth {
+			if e.kind == recording.Cleared || e.id.Depth() >= depth || m.pinned[e.id] {
 				e.at, e.node = e.at+offset, uint16(i)
 				events = append(events, e)
 			}
@@ -75,7 +78,8 @@ func mergeNodes(nodes []*recordedNode) (Workload, error) {
 		return Workload{}, errors.New("the recording has no reads")
 	}
 	m.timeReads(events)
-	m.spreadUnseen(allBegun, end)
+	m.spreadUnseen()
+	m.balanceUnseen(allBegun, end)
 	m.takeNotes()
 	return m.workload(allBegun), nil
 }
@@ -91,7 +95,7 @@ func (m *merger) number(id recording.ID) key {
 	k, known := m.numbers[id]
 	if !known {
 		k = key(len(m.keys))
-		m.numbers[id], m.keys, m.loadTime = k, append(m.keys, recordedKey{}), append(m.loadTime, 0)
+		m.numbers[id], m.keys, m.loadTime = k, append(m.keys, recordedKey{pinned: m.pinned[id]}), append(m.loadTime, 0)
 		m.log.Keys = append(m.log.Keys, "#"+strconv.Itoa(int(k)+1))
 	}
 	return k
@@ -158,51 +162,6 @@ func (m *merger) timeReads(events []nodeEvent) {
 			r.LoadMicros, requests = cmp.Or(m.loadTime[r.Key], r.LoadMicros), requests[:len(requests)-1]
 		case recording.Loaded, recording.NotFound, recording.NotKept:
 			m.loadTime[m.numbers[e.id]] = microseconds(e.took)
-		}
-	}
-}
-
-// spreadUnseen says where the reads go that thinning left out: between the recorded ones.
-// A few keys may have most of the reads, and a sample has too many or too few of those. So
-// the hot keys that it has are given just the reads that make the total right.
-func (m *merger) spreadUnseen(from, to time.Duration) {
-	type place struct {
-		key
-		node uint16
-	}
-	previous := map[place]int{} // read, for the keys that are thinned
-	hotKeys := map[key]bool{}
-	for i, r := range m.log.Requests {
-		if m.thinning[i] > 0 {
-			previous[place{r.Key, m.reads[i].node}], m.Thinned = -1, true
-			hotKeys[r.Key] = hotKeys[r.Key] || m.thinning[i] >= hotThinning
-		}
-	}
-	for i, r := range m.log.Requests {
-		at := place{r.Key, m.reads[i].node}
-		j, thinned := previous[at]
-		if thinned && j >= 0 {
-			m.reads[j].unseen = float32(int(1)<<m.thinning[i] - 1)
-			m.reads[j].seconds = seconds32(min(max(r.At-m.log.Requests[j].At, time.Microsecond), longestUnseen))
-		}
-		if thinned {
-			previous[at] = i
-		}
-	}
-
-	rest, hot := m.between(from, to).Reads/float64(m.Sample), 0.0
-	for i, r := range m.log.Requests {
-		switch unseen := float64(m.reads[i].unseen); {
-		case r.At < from:
-		case hotKeys[r.Key]:
-			rest, hot = rest-1, hot+unseen
-		default:
-			rest -= 1 + unseen
-		}
-	}
-	for i, r := range m.log.Requests {
-		if hot > 0 && hotKeys[r.Key] && !m.lostAny() {
-			m.reads[i].unseen *= float32(max(0, rest) / hot)
 		}
 	}
 }

@@ -37,16 +37,16 @@ func (p *player) play(reads []read) {
 		in := &s.instances[int(about.node)%len(s.instances)]
 		if s.read(in, r); about.unseen > 0 {
 			span := nanoseconds(float64(about.seconds) * float64(time.Second))
-			p.readUnseen(in, r, r.At+span, float64(span)/float64(about.unseen))
+			p.readUnseen(in, r, r.At+span, float64(span)/float64(about.unseen), about.invalidated)
 		}
 	}
 }
 
-// readUnseen makes up the reads of a key that follow r, until a time and at a mean gap. It
-// leaves out those that would be plain hits, which are nearly all.
-func (p *player) readUnseen(in *instance, r read, until time.Duration, gap float64) {
+// readUnseen makes up the reads of a key that follow r, until a time and at a mean gap. Unless
+// all is set, it leaves out those that would be plain hits, which are nearly all.
+func (p *player) readUnseen(in *instance, r read, until time.Duration, gap float64, all bool) {
 	from := r.At
-	if e := in.Entry(r.Key); e != nil {
+	if e := in.Entry(r.Key); e != nil && !all {
 		if e.Settled(clock.Instant(until)) {
 			return
 		}
@@ -61,7 +61,7 @@ func (p *player) readUnseen(in *instance, r read, until time.Duration, gap float
 		s.time.AfterFunc(r.At-s.time.Elapsed(), func() {
 			if !s.ended {
 				s.read(in, r)
-				p.readUnseen(in, r, until, gap)
+				p.readUnseen(in, r, until, gap, all)
 			}
 		})
 	}
@@ -105,7 +105,7 @@ func (p *player) store(in *instance, c *change) {
 	}
 	out.Expiry = out.Expiry.Add(-c.age)
 	out.StaleWhileRevalidate = cmp.Or(out.StaleWhileRevalidate, p.stale) // or Set would refuse one that has expired
-	_ = in.Set(c.key, &out, now) // fails only for a value that has a weight
+	_ = in.Set(c.key, &out, now)                                         // fails only for a value that has a weight
 	if e := in.Peek(c.key); e != nil {
 		p.stored(e)
 		if s.keepsWarm {

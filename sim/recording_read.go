@@ -65,7 +65,8 @@ type recordedNode struct {
 	events  []nodeEvent // of keys, and Cleared
 	classes []string
 	totals  []totalsAt
-	depth   int // of its final sample
+	depth   int                   // of its final sample
+	pinned  map[recording.ID]bool // nil once they are unpinned
 	lost    uint64
 	cut     bool
 	end     time.Duration
@@ -91,6 +92,7 @@ func (n *recordedNode) read(ctx context.Context, source io.Reader, room int) err
 		return err
 	}
 	n.header, n.totals = d.Header, []totalsAt{{}}
+	n.pinned = map[recording.ID]bool{}
 	classes := map[string]uint16{}
 	for e := new(recording.Event); ; n.end = e.At {
 		switch err := cmp.Or(d.Next(e), ctx.Err()); {
@@ -105,11 +107,16 @@ func (n *recordedNode) read(ctx context.Context, source io.Reader, room int) err
 		switch e.Kind {
 		case recording.Sampled:
 			n.depth = max(n.depth, int(e.Count))
+		case recording.Unpinned:
+			n.pinned = nil
 		case recording.Lost:
 			n.lost += e.Count
 		case recording.Counted:
 			n.totals = append(n.totals, totalsAt{e.At, e.Totals})
 		default:
+			if e.Pinned && n.pinned != nil {
+				n.pinned[e.Key] = true
+			}
 			class, known := classes[e.Class]
 			if !known {
 				class, n.classes = uint16(len(n.classes)), append(n.classes, e.Class)

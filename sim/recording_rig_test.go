@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -30,6 +31,8 @@ type liveTraffic struct {
 	deleted  float64       // the share of reads that are followed by a Delete
 	// The recording begins after warm, and lasts for span.
 	warm, span time.Duration
+	// tolerance is that of a prediction. Zero means a tenth.
+	tolerance float64
 }
 
 func zipfKeys(n uint64, skew float64) func(*rand.Rand) func() uint64 {
@@ -125,7 +128,7 @@ func checkPrediction(t *testing.T, traffic liveTraffic) *sim.Workload {
 	t.Logf("%.1f MB, one key in %d, thinned %v: waited %.4f%%, replay %+.1f%%; %.0f loads, replay %+.1f%%",
 		float64(len(run.recording))/1e6, w.Recording.Sample, w.Recording.Thinned,
 		100*waited, 100*(result.WaitedShare()/waited-1), loads, 100*(float64(result.Loads)/loads-1))
-	assert.InEpsilon(t, waited, result.WaitedShare(), 0.1, "the share of reads that waited")
-	assert.InEpsilon(t, loads, result.Loads, 0.1, "loads")
+	assert.InEpsilon(t, waited, result.WaitedShare(), cmp.Or(traffic.tolerance, 0.1), "the share of reads that waited")
+	assert.InEpsilon(t, loads, result.Loads, cmp.Or(traffic.tolerance, 0.1), "loads")
 	return w
 }

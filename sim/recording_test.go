@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -84,26 +85,52 @@ func TestPileUpsOnHotKeysArePredicted(t *testing.T) {
 	assert.Equal(t, 1, w.Recording.Sample)
 }
 
-// One key has half of the reads, so a sample has either none of those or far too many.
-func TestASampleIsNotMisledByOneHotKey(t *testing.T) {
+// byChance is five times the spread of the two short runs below, whose samples no seed can
+// fix.
+const byChance = 0.25
+
+// Each deletion of a hot key makes many reads wait, so the few hottest have most of the waits.
+func TestASampleHasTheHottestKeys(t *testing.T) {
 	traffic := liveTraffic{
-		options: liveOptions{TTL: 2 * time.Second, Refresh: xfetch.Never}, rate: 200_000, span: 10 * time.Second,
+		options: liveOptions{TTL: time.Minute, Load: steadyLoad}, rate: 100_000, keys: zipfKeys(50_000, 1.1), deleted: 0.0005, span: 10 * time.Second,
+		tolerance: byChance,
+	}
+	w := checkPrediction(t, traffic)
+	assert.Greater(t, w.Recording.Sample, 1)
+	reads := make([]float64, len(w.Log.Keys))
+	for i, r := range w.Log.Requests {
+		reads[r.Key] += w.Weight(i)
+	}
+	slices.Sort(reads)
+	for rank, read := range []float64{139e3, 65e3, 41e3} { // of a million, by Zipf's law
+		assert.InEpsilon(t, read, reads[len(reads)-1-rank], byChance)
+	}
+}
+
+// After the sample is drawn, one key gets half of the reads. The sample has none of those, or far too many.
+func TestASampleIsNotMisledByAKeyThatBecomesHot(t *testing.T) {
+	traffic := liveTraffic{
+		options: liveOptions{TTL: time.Second, Jitter: 0.5, Refresh: xfetch.Never, Load: steadyLoad}, rate: 200_000, span: 12 * time.Second,
+		tolerance: byChance,
 		keys: func(random *rand.Rand) func() uint64 {
+			reads := 0
 			return func() uint64 {
-				if draw := random.IntN(10); draw < 5 {
-					return 0
-				} else if draw < 8 {
-					return random.Uint64N(200)
+				switch reads++; {
+				case reads > 400_000 && reads%2 == 0:
+					return 1 << 20
+				case reads%3 > 0:
+					return random.Uint64N(500)
 				}
 				return random.Uint64N(4000)
 			}
 		},
 	}
-	traffic.options.Load = func(context.Context, string) (int, error) {
-		time.Sleep(100 * time.Millisecond)
-		return 0, nil
-	}
 	assert.Greater(t, checkPrediction(t, traffic).Recording.Sample, 1)
+}
+
+func steadyLoad(context.Context, string) (int, error) {
+	time.Sleep(100 * time.Millisecond)
+	return 0, nil
 }
 
 func TestTunesAdviceDoesWhatItSaid(t *testing.T) {

@@ -42,7 +42,7 @@ func keysAtRisk(w *Workload, p *population, n int) []KeyRisk {
 func (w *Workload) readsByKey() []float64 {
 	reads := make([]float64, w.Keys)
 	for i, r := range w.replayed() {
-		reads[r.Key] += w.Weight(i)
+		reads[r.Key] += w.readsOf(i)
 	}
 	return reads
 }

@@ -48,7 +48,7 @@ func findRoutes(w *Workload) (patterns []string, places []uint8) {
 	for k := range w.Log.Keys {
 		// The root's prefix would overlap every other route.
 		if r := w.routeOf(k); r != "*" && r != "/*" && (len(reads) < maxRoutesCounted || reads[r] > 0) {
-			reads[r] += int64(readsOf[k])
+			reads[r] += int64(readsOf[k]) * int64(w.Recording.weight(key(k)))
 		}
 	}
 	busiest := slices.SortedFunc(maps.Keys(reads), func(a, b string) int {
@@ -77,7 +77,7 @@ func (s *sweeper) routes(t *Tuning) []Route {
 		if route := &routes[s.keys.routeOf[r.Key]]; r.At >= w.Warmup {
 			reads[s.keys.routeOf[r.Key]] += w.Weight(i)
 			if !seen[r.Key] {
-				route.Keys += w.sample()
+				route.Keys += w.Recording.weight(r.Key)
 			}
 			seen[r.Key] = true
 		}
@@ -92,7 +92,7 @@ func (s *sweeper) routes(t *Tuning) []Route {
 			}
 			return RouteResult{sum.Waited / reads, sum.LoadShare / reads}
 		}
-		routes[i].Reads = int64(reads[i]) * int64(w.sample())
+		routes[i].Reads = int64(reads[i])
 		routes[i].Pattern, routes[i].Baseline, routes[i].Recommended = s.keys.routes[i], mean(0), mean(recommended)
 	}
 	return slices.DeleteFunc(routes, func(r Route) bool { return r.Reads == 0 })

@@ -108,7 +108,7 @@ func checkPolicies(policies []Policy) error {
 // configure returns the engine's settings for the policy.
 func (p Policy) configure(w *Workload) core.Config[key] {
 	cfg := core.Config[key]{TTL: w.TTL, Mode: entry.Never, Beta: p.Beta, StaleIfError: w.StaleIfError}
-	cfg.MaxEntries, cfg.StaleWhileRevalidate = ceilDiv(cmp.Or(p.maxEntries, w.MaxEntries), w.sample()), p.Stale
+	cfg.MaxEntries, cfg.StaleWhileRevalidate = w.Recording.shareOf(cmp.Or(p.maxEntries, w.MaxEntries)), p.Stale
 	if r := w.Recording; r != nil {
 		cfg.Jitter, cfg.StaleWhileRevalidate = r.jitter, cmp.Or(p.Stale, r.stale)
 	}

@@ -22,7 +22,8 @@ type tally struct {
 	result        Result
 	waits         waitHistogram
 	classes       *classes
-	routeOf       []uint8 // by key; nil if routes are not counted
+	recording     *Recording // for the weights of its keys; may be nil
+	routeOf       []uint8    // by key; nil if routes are not counted
 
 	window, loadsInWindow int64 // the latest PeakWindow with a load
 
@@ -36,11 +37,12 @@ func newTally(w *Workload, keys *population, p Policy, seed uint64) *tally {
 	step := ceilDiv(w.Duration, maxSeriesPoints*PeakWindow) * PeakWindow
 	points := ceilDiv(w.Duration, step)
 	return &tally{
-		from:    w.Warmup,
-		to:      w.end(),
-		ttl:     w.TTL,
-		classes: &keys.classes,
-		routeOf: keys.routeOf,
+		from:      w.Warmup,
+		to:        w.end(),
+		ttl:       w.TTL,
+		classes:   &keys.classes,
+		recording: w.Recording,
+		routeOf:   keys.routeOf,
 		result: Result{Policy: p, routes: make([]routeCount, len(keys.routes)), Classes: keys.classes.newResults(points), Series: Series{
 			Step: step, Loads: make([]int, points), Peaks: make([]int, points), Reads: make([]int, points), Answered: make([]int, points),
 		}},
@@ -51,6 +53,8 @@ func newTally(w *Workload, keys *population, p Policy, seed uint64) *tally {
 }
 
 func ceilDiv[N ~int | ~int64](a, b N) N { return (a + b - 1) / b }
+
+func (t *tally) weight(k key) int64 { return int64(t.recording.weight(k)) }
 
 func (t *tally) countRequests(reads []read) {
 	before := func(at time.Duration) int {
@@ -84,18 +88,18 @@ func (t *tally) countAnswer(k key, arrived time.Duration, a answer) {
 	switch {
 	case arrived < t.from:
 	case a.Stale:
-		t.result.Stale++
+		t.result.Stale += t.weight(k)
 	case a.Err != nil:
-		t.result.Errors++
+		t.result.Errors += t.weight(k)
 		step := (arrived - t.from) / t.result.Series.Step
-		t.result.Series.Answered[step]--
+		t.result.Series.Answered[step] -= t.recording.weight(k)
 		if t.result.Classes != nil {
 			t.result.Classes[t.classes.of(k)].Answered[step]--
 		}
 		if errors.Is(a.Err, errGaveUp) {
-			t.result.GaveUp++
+			t.result.GaveUp += t.weight(k)
 		} else if errors.Is(a.Err, errShed) {
-			t.result.Shed++
+			t.result.Shed += t.weight(k)
 		}
 	}
 }
@@ -107,16 +111,16 @@ func (t *tally) countArrival(f *flight, arrived time.Duration, others int, leads
 	}
 	t.result.PeakWaiters = max(t.result.PeakWaiters, others+1)
 	if !leads {
-		t.result.Joined++
+		t.result.Joined += t.weight(f.Key)
 	}
 	if t.routeOf != nil {
-		t.result.routes[t.routeOf[f.Key]].waited++
+		t.result.routes[t.routeOf[f.Key]].waited += t.weight(f.Key)
 	}
 }
 
 func (t *tally) countWait(k key, arrived, answered time.Duration, a answer) {
 	if arrived >= t.from {
-		t.waits.add(answered - arrived)
+		t.waits.add(answered-arrived, t.weight(k))
 		t.countAnswer(k, arrived, a)
 	}
 }
@@ -124,9 +128,9 @@ func (t *tally) countWait(k key, arrived, answered time.Duration, a answer) {
 // beginLoad counts a call of the origin, and reports whether it leads a stampede.
 func (t *tally) beginLoad(f *flight, now time.Duration) (leads bool) {
 	if now >= t.from {
-		t.countLoad(now - t.from)
+		t.countLoads(now-t.from, t.weight(f.Key))
 		if t.routeOf != nil {
-			t.result.routes[t.routeOf[f.Key]].loads++
+			t.result.routes[t.routeOf[f.Key]].loads += t.weight(f.Key)
 		}
 	}
 	size := t.stampedes[f.Key] + 1
@@ -134,16 +138,16 @@ func (t *tally) beginLoad(f *flight, now time.Duration) (leads bool) {
 	return size == 1
 }
 
-func (t *tally) countLoad(at time.Duration) {
+func (t *tally) countLoads(at time.Duration, n int64) {
 	if window := int64(at / PeakWindow); window != t.window {
 		t.window, t.loadsInWindow = window, 0
 	}
-	t.loadsInWindow++
-	t.result.Loads++
-	t.result.spent++
+	t.loadsInWindow += n
+	t.result.Loads += n
+	t.result.spent += float64(n)
 	series := &t.result.Series
 	i := min(at/series.Step, time.Duration(len(series.Loads)-1)) // the tier may delay a load past the end
-	series.Loads[i]++
+	series.Loads[i] += int(n)
 	series.Peaks[i] = max(series.Peaks[i], int(t.loadsInWindow))
 }
 
@@ -166,19 +170,20 @@ func (t *tally) endStampede(f *flight, began, ended time.Duration) {
 	if began < t.from {
 		return
 	}
-	t.stampedeSizes[size]++
+	weight := t.weight(f.Key)
+	t.stampedeSizes[size] += weight
 	if f.Old == nil || !f.Old.Live(f.Began) {
 		return
 	}
 	gaps, gap := &t.result.Gaps, f.Old.Expiry.Sub(f.Began)
-	gaps.Count++
-	t.gapSeconds += gap.Seconds()
+	gaps.Count += weight
+	t.gapSeconds += gap.Seconds() * float64(weight)
 	if ended > time.Duration(f.Old.Expiry) {
-		gaps.Late++
+		gaps.Late += weight
 	}
 	if len(gaps.Samples) < maxGapSamples {
 		gaps.Samples = append(gaps.Samples, gap)
-	} else if i := t.sampler.Int64N(gaps.Count); i < maxGapSamples {
+	} else if i := t.sampler.Int64N(gaps.Count / weight); i < maxGapSamples {
 		gaps.Samples[i] = gap
 	}
 }
@@ -201,8 +206,8 @@ func (t *tally) summary(w *Workload) Result {
 	slices.Sort(r.Gaps.Samples)
 	r.Gaps.Mean = time.Duration(t.gapSeconds / float64(max(1, r.Gaps.Count)) * float64(time.Second))
 	if w.Recording != nil {
-		w.Recording.scale(&r, w)
+		w.Recording.complete(&r, w)
 	}
-	r.Wait, r.Latency = t.waits.percentiles(t.waits.count), t.waits.percentiles(r.Requests/int64(w.sample()))
+	r.Wait, r.Latency = t.waits.percentiles(r.Waited), t.waits.percentiles(r.Requests)
 	return r
 }

@@ -17,16 +17,16 @@ type waitHistogram struct {
 	shortest, longest time.Duration
 }
 
-func (h *waitHistogram) add(wait time.Duration) {
+func (h *waitHistogram) add(wait time.Duration, reads int64) {
 	i := int((math.Float32bits(float32(max(1, wait))) - math.Float32bits(1)) >> waitShift)
 	if i >= len(h.buckets) {
 		h.buckets = append(h.buckets, make([]int64, i+1-len(h.buckets))...)
 	}
-	h.buckets[i]++
-	if h.count++; h.count == 1 {
+	h.buckets[i] += reads
+	if h.count += reads; h.count == reads {
 		h.shortest = wait
 	}
-	h.sum += float64(wait)
+	h.sum += float64(wait) * float64(reads)
 	h.shortest, h.longest = min(h.shortest, wait), max(h.longest, wait)
 }
 

@@ -59,8 +59,8 @@ func (d *Decoder) Next(e *Event) error {
 	}
 	d.at += d.duration()
 	*e = Event{Kind: Kind(first), At: d.at}
-	if e.Kind > thinnedRead && e.Kind <= thinnedRead+maxThinning {
-		e.Kind, e.Thinning = Read, uint8(e.Kind-thinnedRead)
+	if thinning := e.Kind &^ (markedRead | pinnedRead); e.Kind&markedRead != 0 && thinning <= maxThinning {
+		e.Kind, e.Thinning, e.Pinned = Read, uint8(thinning), e.Kind&pinnedRead != 0
 	}
 	if e.Kind.hasKey() {
 		var id [8]byte
@@ -91,7 +91,7 @@ func (d *Decoder) Next(e *Event) error {
 		if d.classes = append(d.classes, string(d.bytes(int(d.upTo(maxClassBytes))))); d.err == nil {
 			return d.Next(e)
 		}
-	case e.Kind >= class || d.at > maxDuration:
+	case e.Kind == class || e.Kind > Unpinned || d.at > maxDuration:
 		d.fail(errDamaged)
 	}
 	return d.err

@@ -45,13 +45,14 @@ const (
 	Deleted              // Key: an invalidation that was made on this node
 	Dropped              // Key: one that came from another node
 	Cleared              // every key was invalidated
-	Sampled              // Count: from now on, only keys of that Depth or more are recorded
+	Sampled              // Count: only keys of that Depth or more, and pinned ones, are recorded throughout
 	Lost                 // Count: events that a slow writer had no room for
 	Counted              // Totals
 	class                // Class: gives the next number to a name
+	Unpinned             // pinned keys are sampled like the others after all
 
-	// thinnedRead plus n is a Read that stands for 2^n.
-	thinnedRead Kind = 0x80
+	// A Read with more to say has markedRead, its Thinning, and perhaps pinnedRead.
+	markedRead, pinnedRead Kind = 0x80, 0x40
 )
 
 func (k Kind) hasKey() bool  { return k <= Dropped }
@@ -65,13 +66,15 @@ type Event struct {
 	Key  ID
 	// Thinning says that a Read stands for 2^Thinning reads of its key.
 	Thinning uint8
-	Age      time.Duration
-	Took     time.Duration
-	Life     time.Duration // from the value's load to its expiry
-	Stale    time.Duration // its window of stale-while-revalidate
-	Class    string
-	Count    uint64
-	Totals   Totals
+	// Pinned says that a Read's key is recorded whatever the sample, and stands only for itself.
+	Pinned bool
+	Age    time.Duration
+	Took   time.Duration
+	Life   time.Duration // from the value's load to its expiry
+	Stale  time.Duration // its window of stale-while-revalidate
+	Class  string
+	Count  uint64
+	Totals Totals
 }
 
 // Totals are exact counts over all keys, since the recording began, and the cache's size.
@@ -117,7 +120,10 @@ func (enc *encoder) append(b []byte, e *Event) []byte {
 
 	kind, step := e.Kind, max(0, e.At-enc.at).Truncate(time.Microsecond)
 	if e.Thinning > 0 {
-		kind = thinnedRead + Kind(e.Thinning)
+		kind = markedRead | Kind(e.Thinning)
+	}
+	if e.Pinned {
+		kind |= markedRead | pinnedRead
 	}
 	enc.at += step
 	b = appendDuration(append(b, byte(kind)), step)

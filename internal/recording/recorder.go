@@ -36,20 +36,22 @@ type Recorder struct {
 	hot        atomic.Pointer[hotKeys] // nil until reads are thinned
 	tickShift  uint8
 	fleet      bool
+	pins       pins
 
 	header Header
 	watch  *clock.Stopwatch
 	start  clock.Instant
 	wake   chan struct{}
 
-	mu       sync.Mutex
-	cipher   cipher.Block
-	block    [aes.BlockSize]byte
-	encoder  encoder
-	buffer   []byte
-	credit   float64 // bytes
-	credited clock.Instant
-	lost     uint64 // since the last Lost event
+	mu         sync.Mutex
+	cipher     cipher.Block
+	block      [aes.BlockSize]byte
+	encoder    encoder
+	buffer     []byte
+	credit     float64 // bytes
+	credited   clock.Instant
+	pinnedLead int    // the events of pinned keys less the others, since the last step
+	lost       uint64 // since the last Lost event
 }
 
 // New returns a recorder that starts now.
@@ -76,8 +78,11 @@ func (r *Recorder) sampleOf(hash uint64) uint64 {
 	return high ^ low
 }
 
-// Takes reports whether a key is in the sample.
-func (r *Recorder) Takes(hash uint64) bool { return r.sampleOf(hash)&r.skip.Load() == 0 }
+// Takes reports whether a key is recorded.
+func (r *Recorder) Takes(hash uint64) bool {
+	sample := r.sampleOf(hash)
+	return sample&r.skip.Load() == 0 || r.pins.has(sample)
+}
 
 // Read notes a read of a key that the recorder takes. now need only be roughly right. serial
 // stands in for a random number, which would cost a third of a hit: it may be any count
@@ -96,10 +101,12 @@ func (r *Recorder) Read(hash uint64, now clock.Instant, serial uint64) {
 func (r *Recorder) keepRead(hash uint64, hot *hotKeys, thinning uint8, now clock.Instant) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	sample := r.sampleOf(hash)
 	if hot != nil {
-		hot.count(r.sampleOf(hash), r.tick(now))
+		hot.count(sample, r.tick(now))
 	}
-	r.add(&Event{Kind: Read, Key: r.idOf(hash), Thinning: thinning})
+	pinned := r.pins.has(sample)
+	r.add(&Event{Kind: Read, Key: r.idOf(hash), Thinning: thinning, Pinned: pinned}, pinned)
 }
 
 // Note takes any other event of a key, and fills in its Key and At.
@@ -108,7 +115,7 @@ func (r *Recorder) Note(hash uint64, e Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		e.Key = r.idOf(hash)
-		r.add(&e)
+		r.add(&e, r.pins.has(r.sampleOf(hash)))
 	}
 }
 
@@ -116,7 +123,7 @@ func (r *Recorder) Note(hash uint64, e Event) {
 func (r *Recorder) NoteCleared() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.add(&Event{Kind: Cleared})
+	r.add(&Event{Kind: Cleared}, false)
 }
 
 func (r *Recorder) idOf(hash uint64) ID {
@@ -128,7 +135,7 @@ func (r *Recorder) idOf(hash uint64) ID {
 }
 
 // add buffers an event, and takes fewer from then on if they come too fast.
-func (r *Recorder) add(e *Event) {
+func (r *Recorder) add(e *Event, pinned bool) {
 	if len(r.buffer) >= maxBuffered {
 		r.lost++
 		return
@@ -136,13 +143,12 @@ func (r *Recorder) add(e *Event) {
 	now, before := r.watch.Now(), len(r.buffer)
 	r.put(e, now)
 	r.credit = min(burstBytes, r.credit+now.Sub(r.credited).Seconds()*bytesPerSecond) - float64(len(r.buffer)-before)
+	if r.pinnedLead--; pinned {
+		r.pinnedLead += 2
+	}
 	if r.credited = now; r.credit < 0 {
-		r.credit = bytesPerSecond // for the smaller sample to prove itself
-		if r.hot.Load() == nil {
-			r.hot.Store(new(hotKeys))
-		} else {
-			r.halveSample(now)
-		}
+		r.takeLess(now)
+		r.credit, r.pinnedLead = bytesPerSecond, 0 // for the step to prove itself
 	}
 	if before < wakeAt && len(r.buffer) >= wakeAt {
 		r.wakeWriter()
@@ -154,10 +160,21 @@ func (r *Recorder) put(e *Event, now clock.Instant) {
 	r.buffer = r.encoder.append(r.buffer, e)
 }
 
-// halveSample keeps a half of the keys. Each sample lies within the one before, so the
-// last has been followed from the start.
-func (r *Recorder) halveSample(now clock.Instant) {
-	depth := min(bits.Len64(r.skip.Load())+1, maxDepth)
-	r.skip.Store(1<<depth - 1)
-	r.put(&Event{Kind: Sampled, Count: uint64(depth)}, now)
+// takeLess makes one step towards a recording that fits the budget.
+func (r *Recorder) takeLess(now clock.Instant) {
+	switch hot, skip := r.hot.Load(), r.skip.Load(); {
+	case hot == nil:
+		r.hot.Store(new(hotKeys))
+	case r.pinnedLead > 0: // by their writes, which cannot be thinned
+		r.pins.clear()
+		r.put(&Event{Kind: Unpinned}, now)
+	default:
+		if skip == 0 {
+			r.pins.choose(hot, r.tick(now))
+		}
+		// Each sample lies within the one before, so the last has been followed from the start.
+		depth := min(bits.Len64(skip)+1, maxDepth)
+		r.skip.Store(1<<depth - 1)
+		r.put(&Event{Kind: Sampled, Count: uint64(depth)}, now)
+	}
 }

@@ -44,6 +44,8 @@ var everyKind = []Event{
 	{Kind: Sampled, At: time.Second, Count: 3},
 	{Kind: Lost, At: time.Second, Count: 300},
 	{Kind: Counted, At: time.Second, Totals: Totals{1, 2, 3, 4, 5}},
+	{Kind: Read, At: time.Second, Key: 1, Thinning: 2, Pinned: true},
+	{Kind: Unpinned, At: time.Second},
 }
 
 // These bytes are version 1, as its documentation has it. They must never change.
@@ -52,7 +54,7 @@ const everyKindEncoded = "\x01\x00\x23\x01\xef\xcd\xab\xc0\x84\x3d\xe8\x07\x80\x
 	"\x02\xbf\x84\x3d\x02\x00\x00\x00\x00\xc0\x84\x3d\x80\xc8\xce\xb4\x0d\x00\x01" +
 	"\x03\x00\x02\x00\x00\x00\x00\xc0\x84\x3d\x00" + "\x04\x00\x02\x00\x00\x00\x00\xc0\x84\x3d\xc0\x84\x3d\x00\x01" +
 	"\x05\x00\x03\x00\x00\x00\x00\xc0\x84\x3d\x00" + "\x06\x00\x03\x00\x00\x00\x00" + "\x07\x00\x03\x00\x00\x00\x00" +
-	"\x08\x00" + "\x09\x00\x03" + "\x0a\x00\xac\x02" + "\x0b\x00\x01\x02\x03\x04\x05"
+	"\x08\x00" + "\x09\x00\x03" + "\x0a\x00\xac\x02" + "\x0b\x00\x01\x02\x03\x04\x05" + "\xc2\x00\x01\x00\x00\x00\x00" + "\x0d\x00"
 
 func TestTheFormat(t *testing.T) {
 	var enc encoder
@@ -79,7 +81,7 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, damaged []byte) {
 		events, _ := decodeAll(append([]byte(opening), damaged...))
 		for _, e := range events {
-			require.True(t, e.At >= 0 && e.At <= maxDuration && e.Kind < class, "%+v", e)
+			require.True(t, e.At >= 0 && e.At <= maxDuration && e.Kind <= Unpinned, "%+v", e)
 		}
 	})
 }
@@ -154,6 +156,22 @@ func TestAMillionReadsASecondStayWithinTheBudget(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWritesToHotKeysStayWithinTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var file bytes.Buffer
+		record(t, &file, func(r *Recorder, watch *clock.Stopwatch) {
+			n := uint64(0)
+			reads(3*time.Second, func() uint64 {
+				if n++; n%4 == 0 {
+					r.Note(n%100*0x9e3779b97f4a7c15, Event{Kind: Deleted})
+				}
+				return n % 100
+			})(r, watch)
+		})
+		assert.Less(t, file.Len(), 4*burstBytes)
+	})
 }
 
 type stalledWriter struct {

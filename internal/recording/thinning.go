@@ -38,7 +38,8 @@ func newHeat(sample uint64, tick uint32, thinning, kept uint8) heat {
 // tagOf leaves out the low bits, which are zero in every sampled key.
 func tagOf(sample uint64) uint32 { return uint32(sample >> 20) }
 
-func (h heat) is(sample uint64) bool { return uint32(h>>32) == tagOf(sample) }
+func (h heat) tag() uint32           { return uint32(h >> 32) }
+func (h heat) is(sample uint64) bool { return h.tag() == tagOf(sample) }
 func (h heat) began() uint32         { return uint32(h>>12) & tickMask }
 func (h heat) kept() uint8           { return uint8(h & 63) }
 
@@ -56,6 +57,14 @@ func (h heat) thinning(tick uint32) uint8 {
 		return n - 1
 	}
 	return 0
+}
+
+// warmth orders keys by their rates.
+func (h heat) warmth(tick uint32) int {
+	if h.windows(tick) > 0 {
+		return int(h.thinning(tick)) * readsPerWindow
+	}
+	return int(h.thinning(tick))*readsPerWindow + int(h.kept())
 }
 
 func (r *Recorder) tick(now clock.Instant) uint32 { return uint32(now >> r.tickShift) }
@@ -90,7 +99,7 @@ func (keys *hotKeys) count(sample uint64, tick uint32) {
 			bucket[i].Store(uint64(newHeat(sample, began, thinning, kept)))
 			return
 		}
-		if warmth := int(thinning)*readsPerWindow + int(kept); warmth < least {
+		if warmth := h.warmth(tick); warmth < least {
 			coldest, least = i, warmth
 		}
 	}

@@ -65,14 +65,13 @@ func (r *Recorder) wakeWriter() {
 func (r *Recorder) opening(entries uint64, held iter.Seq2[uint64, Event]) ([]byte, error) {
 	header, err := json.Marshal(r.header)
 	b := fmt.Appendf(nil, "%s%d\n%s\n", Magic, version, header)
-	r.mu.Lock()
-	for n := entries; n > maxHeld; n /= 2 {
-		r.halveSample(r.start)
-	}
-	r.mu.Unlock()
 	var enc encoder
+	depth := 0
+	for ; entries>>depth > maxHeld && depth < maxDepth; depth++ {
+		b = enc.append(b, &Event{Kind: Sampled, Count: uint64(depth + 1)})
+	}
 	for hash, e := range held {
-		if r.Takes(hash) {
+		if r.sampleOf(hash)&(1<<depth-1) == 0 {
 			r.mu.Lock()
 			e.Key = r.idOf(hash)
 			r.mu.Unlock()

@@ -1,0 +1,42 @@
+package recording
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+)
+
+// maxPins are few enough to take a small part of the budget, once their reads are thinned.
+const maxPins = 128
+
+// pins are the hottest keys, which are recorded whether or not the sample has them. Their
+// pile-ups can be most of a cache's waits, and a sample would have too few of those or far too many.
+type pins [1 << 10]atomic.Uint32
+
+func (p *pins) has(sample uint64) bool { return p[sample>>54].Load() == tagOf(sample) }
+
+// choose must be called while every key is still recorded, so that the pinned ones have been from the start.
+func (p *pins) choose(keys *hotKeys, tick uint32) {
+	type candidate struct {
+		heat
+		place int
+	}
+	var hot []candidate
+	for bucket := range keys {
+		for i := range keys[bucket] {
+			if h := heat(keys[bucket][i].Load()); h.thinning(tick) > 0 {
+				hot = append(hot, candidate{h, bucket * len(p) / len(keys)})
+			}
+		}
+	}
+	slices.SortFunc(hot, func(a, b candidate) int { return cmp.Compare(b.warmth(tick), a.warmth(tick)) })
+	for _, c := range hot[:min(len(hot), maxPins)] {
+		p[c.place].CompareAndSwap(0, c.tag())
+	}
+}
+
+func (p *pins) clear() {
+	for i := range p {
+		p[i].Store(0)
+	}
+}
