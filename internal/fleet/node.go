@@ -64,7 +64,7 @@ func (n *Node[K, V]) apply(inv tier.Invalidation) {
 	case tier.OneKey:
 		// The list comes first: a load stores its entry before it leaves the list.
 		if key, ok := n.watched.find(inv.Name); ok {
-			n.Core.Delete(key)
+			n.Core.Drop(key)
 		}
 		n.Core.DeleteNamed(shortName(inv.Name))
 	case tier.SomeTags:
