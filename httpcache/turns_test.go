@@ -128,7 +128,7 @@ func TestOthersShareALoadAfterManyLeadersLeaveTheQueue(t *testing.T) {
 		})
 		var clients sync.WaitGroup
 		var leaderLeaves atomic.Pointer[context.CancelFunc]
-		g.occupy(&clients, "/other")
+		g.occupy(&clients, "/?other") // on the same route, since routes take turns
 		for range leavers + stayers {
 			ctx, leave := context.WithCancel(t.Context())
 			clients.Go(func() {
@@ -140,7 +140,7 @@ func TestOthersShareALoadAfterManyLeadersLeaveTheQueue(t *testing.T) {
 			synctest.Wait()
 		}
 		for i := range leavers {
-			g.occupy(&clients, fmt.Sprint("/other", i)) // so that the next leader must queue too
+			g.occupy(&clients, fmt.Sprint("/?other", i)) // so that the next leader must queue too
 			leave := leaderLeaves.Swap(nil)
 			if !assert.NotNil(t, leave, "nobody leads after %d have left", i) {
 				break
