@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -124,4 +125,49 @@ func TestGetManyOverClasses(t *testing.T) {
 		r.nextFor("a b").returns("a=1 b=2")
 		reader.got("map[a:1 b:2]")
 	})
+}
+
+// A shard hangs, with more keys than may be refreshed at once. Its readers also ask for the
+// healthy shard's keys in the same calls, and give up on them all together.
+func TestAClassThatHangsCostsAnotherNothing(t *testing.T) {
+	const warmKeys, took, patience = 400, 10 * time.Millisecond, time.Second
+	for _, maxBatch := range []int{0, 10} {
+		inBubble(t, fmt.Sprint("MaxBatch ", maxBatch), func(t *testing.T) {
+			hangs, healthy := time.Now().Add(ttl/2), noteBatches(new(journal[batchCall]), took)
+			c := open(t, textOptions{
+				MaxBatch: maxBatch, Class: tenantOf, LoadTimeout: 2 * ttl,
+				LoadMany: func(ctx context.Context, keys []string) (map[string]string, error) {
+					if tenantOf(keys[0]) == "hung" && time.Now().After(hangs) {
+						<-ctx.Done()
+						return nil, ctx.Err()
+					}
+					return healthy(ctx, keys)
+				},
+			})
+			var wg sync.WaitGroup
+			read := func(keys ...string) (waited time.Duration) {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				began := time.Now()
+				values, _ := c.GetMany(ctx, keys) // the hung shard's error, if any
+				assert.Contains(t, values, keys[len(keys)-1])
+				return time.Since(began)
+			}
+			for i := range warmKeys {
+				wg.Go(func() {
+					time.Sleep(time.Duration(i) * took)
+					warm := fmt.Sprint("well/", i)
+					read(warm)
+					readSteadily(3*time.Second, 2*ttl, func() {
+						assert.Zero(t, read(warm), "its refresh was not held up")
+
+						cold := fmt.Sprint(warm, "/", time.Now().UnixNano())
+						assert.LessOrEqual(t, read(cold), 2*took)
+						read(fmt.Sprint("hung/", i), cold+"/more")
+					})
+				})
+			}
+			wg.Wait()
+		})
+	}
 }
