@@ -8,31 +8,32 @@ import (
 )
 
 // Outcome is how a load ended.
+// Its small fields stand together, since each miss allocates one.
 type Outcome[V any] struct {
 	Value V
 	Err   error
-	// WrapsNotFound is set by the driver, because errors.Is may call a user's methods.
-	WrapsNotFound bool
-	Took          time.Duration // the loader's own time: delta
+	Took  time.Duration // the loader's own time: delta
 
-	Expiry      clock.Instant // if OwnExpiry; otherwise the TTL applies
+	Expiry clock.Instant // if OwnExpiry; otherwise the TTL applies
+	Weight int64
+	Tags   []string // the core keeps the slice
+	entry.Windows
+
 	OwnExpiry   bool
 	FixedExpiry bool // Expiry holds the TTL, which has been drawn already
-	Weight      int64
-	Tags        []string // the core keeps the slice
-	entry.Windows
-	NoStore bool
-	Skipped bool  // Err is no fault of the key or the origin, and the load does not count
-	Private bool  // Value or Err is only for the reader that began the load
-	Why     uint8 // the loader's own code for why it has nothing to share, or 0
-
+	NoStore     bool
+	Skipped     bool  // Err is no fault of the key or the origin, and the load does not count
+	Private     bool  // Value or Err is only for the reader that began the load
+	Why         uint8 // the loader's own code for why it has nothing to share, or 0
+	// WrapsNotFound is set by the driver, because errors.Is may call a user's methods.
+	WrapsNotFound bool
 	// Throttled says that the origin refused the call for its rate, though Err may be private.
 	Throttled bool
 
 	Remote  bool          // the value came from the shared tier and not the origin
-	Age     time.Duration // how long before now it was loaded
-	Name    uint64        // see entry.Extra
 	Version uint32        // see entry.Extra
+	Name    uint64        // see entry.Extra
+	Age     time.Duration // how long before now it was loaded
 	RetryAt clock.Instant // with ErrFleetBackoff
 }
 

@@ -47,8 +47,13 @@ func (c Cause) InBackground() bool { return c == Early || c == Revalidate }
 //
 // The one exception is a reload that only a later reload superseded: see Finish.
 type Flight[K comparable, V any] struct {
-	Key    K // a copy, since a loader may keep it in its value
-	Cause  Cause
+	Key   K // a copy, since a loader may keep it in its value
+	Cause Cause
+	// Guest is set by the driver if the load runs with the context of another flight's leader.
+	// What is private is then not for this one's either.
+	Guest   bool
+	waiters atomic.Int32 // written under the shard's lock
+
 	Began  clock.Instant
 	Oldest clock.Instant      // with Outdated: the birth of the oldest value that will do
 	Old    *entry.Entry[K, V] // the value to be replaced, if there is one
@@ -60,13 +65,8 @@ type Flight[K comparable, V any] struct {
 	// Ticket is set by the driver soon after the load begins, and cleared by Finish.
 	Ticket atomic.Pointer[sched.Ticket]
 
-	// Guest is set by the driver if the load runs with the context of another flight's leader.
-	// What is private is then not for this one's either.
-	Guest bool
-
 	hash     uint64
 	name     atomic.Uint64 // in a fleet, or 0
-	waiters  atomic.Int32  // written under the shard's lock
 	tagDrops *tagDrop      // the latest when the load began; nil once it is finished
 
 	preview atomic.Pointer[preview[V]] // made when first needed

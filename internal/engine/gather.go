@@ -38,9 +38,10 @@ type laneID struct {
 
 type lane[K comparable, V any] struct {
 	laneID
-	jobs   int          // that have not ended
-	queued int          // of jobs
-	open   *batch[K, V] // or nil
+	jobs   int            // that have not ended
+	queued int            // of jobs
+	open   *batch[K, V]   // or nil
+	keys   map[K]struct{} // of open, once it has a second reader
 }
 
 type batch[K comparable, V any] struct {
@@ -49,8 +50,7 @@ type batch[K comparable, V any] struct {
 	values  context.Context // of the first reader
 	patient clock.Instant   // the latest of any reader
 
-	keys     map[K]struct{} // nil while it has one reader
-	timer    clock.Timer    // nil until it is left open
+	timer    clock.Timer // nil until it is left open
 	lingered bool
 	queued   bool // its job counts in lane.queued
 	ended    bool
@@ -121,7 +121,7 @@ func (e *Engine[K, V]) addToLane(id laneID, reader *batch[K, V], flights []*core
 	for _, f := range flights {
 		// A key comes twice if it was invalidated in between. The tier would have the
 		// second flight wait for the lock of the first.
-		if guest && !l.open.admit(f.Key) {
+		if guest && !l.admit(f.Key) {
 			ready, guest = append(ready, l.seal()), false
 		}
 		if l.open == nil {
@@ -142,17 +142,17 @@ func (e *Engine[K, V]) addToLane(id laneID, reader *batch[K, V], flights []*core
 	return ready
 }
 
-// admit reports false if the batch has the key already.
-func (b *batch[K, V]) admit(key K) bool {
-	if b.keys == nil {
-		b.keys = map[K]struct{}{}
-		for _, f := range b.flights {
-			b.keys[f.Key] = struct{}{}
-		}
+// admit reports false if the open batch has the key already.
+func (l *lane[K, V]) admit(key K) bool {
+	if l.keys == nil {
+		l.keys = map[K]struct{}{}
 	}
-	had := len(b.keys)
-	b.keys[key] = struct{}{}
-	return len(b.keys) > had
+	for _, f := range l.open.flights[len(l.keys):] {
+		l.keys[f.Key] = struct{}{}
+	}
+	had := len(l.keys)
+	l.keys[key] = struct{}{}
+	return len(l.keys) > had
 }
 
 // seal returns the open batch, which the caller must start.
@@ -161,7 +161,8 @@ func (l *lane[K, V]) seal() *batch[K, V] {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	l.open, b.keys = nil, nil
+	l.open = nil
+	clear(l.keys)
 	l.jobs++
 	return b
 }

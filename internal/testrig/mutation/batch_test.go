@@ -7,7 +7,7 @@ var batchMutations = []mutation{
 	{"a lone miss lingers", gather, "return l.jobs == 0 || l.open.lingered", "return l.open.lingered", "xfetch TestAgainstTheModel"},
 	{"a batch waits for a hung one", gather, "b.lingered = true", "b.lingered = false", "xfetch TestAgainstTheModel"},
 	{"a batch passes MaxBatch", gather, "len(l.open.flights) == e.MaxBatch", "len(l.open.flights) > e.MaxBatch", "xfetch TestAgainstTheModel"},
-	{"a batch has a key twice", gather, "return len(b.keys) > had", "return len(b.keys) >= had", "xfetch TestAgainstTheModel"},
+	{"a batch has a key twice", gather, "return len(l.keys) > had", "return len(l.keys) >= had", "xfetch TestAgainstTheModel"},
 	{"a batch crosses classes", gather, "laneID{target, background}", "laneID{background: background}", "xfetch TestAgainstTheModel"},
 	{"a booked batch crosses classes", "internal/engine/book.go", "ID: maphash.Comparable(targetSeed, target)", "ID: maphash.Comparable(targetSeed, 0)", "xfetch TestMaxBatchGathersBooked"},
 	{"small batches fill the queue", gather, "l.queued == 0 || ", "true || ", "xfetch TestMaxBatch/takes"},
