@@ -136,9 +136,14 @@ func (c sweepContent) staleHint() []string {
 }
 
 func (c sweepContent) bound() []string {
+	overHTTP := c.Workload.Recording != nil && c.Workload.Recording.HTTP
 	switch s, given := c.Sizing, c.Workload.MaxEntries; {
 	case s.Recommended == 0:
 		return nil
+	case overHTTP && s.Enough > given:
+		return []string{fmt.Sprintf("MaxBytes costs hits: it holds about %s responses, and it takes %s to do as well as the largest bound tried.", count(given), count(s.Enough))}
+	case overHTTP:
+		return []string{"MaxBytes is enough."}
 	case given > 0 && s.Enough > given:
 		return []string{fmt.Sprintf("MaxEntries of %s costs hits: it takes %s to do as well as the largest bound tried.", count(given), count(s.Enough))}
 	case given > 0:

@@ -102,9 +102,12 @@ func hitRatio(share float64) string {
 
 func (c sweepContent) routesSection() section {
 	type routeColumn = column[sim.Route]
+	text := "A route is a path without its IDs. To tune one by itself, give it to --include."
+	if c.Workload.Recording != nil {
+		text = "These are the classes of the recorded cache."
+	}
 	return section{
-		Title: "Routes", LongNames: true,
-		Text: "A route is a path without its IDs. To tune one by itself, give it to --include.",
+		Title: "Routes", LongNames: true, Text: text,
 		Table: comparison(c.Routes, nil,
 			routeColumn{"route", func(r sim.Route) string { return printable(r.Pattern) }},
 			routeColumn{"reads", func(r sim.Route) string { return count(r.Reads) }},
