@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/xfetch/xfetch/internal/bubble"
 )
 
 const (
@@ -48,7 +46,7 @@ type Stopwatch struct {
 func Start(c Clock) *Stopwatch {
 	s := &Stopwatch{clock: c, start: c.Now()}
 	_, s.real = c.(Real)
-	if s.real && !bubble.Inside() { // a bubble's time ignores the processor
+	if s.real && !InBubble() { // a bubble's time ignores the processor
 		s.trusted = minCyclesPerSecond() / trustedPerSecond
 		s.Renew()
 	}
@@ -141,4 +139,11 @@ func (s *Stopwatch) RealTime(t Instant) (_ time.Time, ok bool) {
 		return time.Time{}, false
 	}
 	return s.start.Add(time.Duration(t) - time.Duration(s.suspended.Load())), true
+}
+
+// InBubble reports whether the goroutine runs under testing/synctest, whose time has no
+// monotonic reading. Like the Stopwatch, it is a building block that may change.
+func InBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading
 }

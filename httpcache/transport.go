@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/xfetch/xfetch/clock"
 	"github.com/xfetch/xfetch/httpcache/internal/rfc"
-	"github.com/xfetch/xfetch/internal/bubble"
 )
 
 // Transport is a caching [http.RoundTripper], for an [http.Client] or an
@@ -160,7 +160,7 @@ func newArrivingBody(r *reader, part rfc.ByteRange) io.ReadCloser {
 	}
 	b := &arrivingBody{r, context.AfterFunc(r.ctx, func() { _ = r.Close() })}
 	// As for a pinnedBody. But a cleanup runs outside a bubble, where its channels must not be touched.
-	if !bubble.Inside() {
+	if !clock.InBubble() {
 		runtime.AddCleanup(b, func(r *reader) { _ = r.Close() }, r)
 	}
 	return b

@@ -13,7 +13,7 @@ import (
 
 // The table and all that it is built from, lowest first, as in docs/architecture.md.
 func TestImportsPointDown(t *testing.T) {
-	layers := []string{"internal/bubble", "internal/chunked", "internal/own", "clock", "internal/recording", "entry", "shard"}
+	layers := []string{"internal/chunked", "internal/own", "clock", "internal/recording", "entry", "shard"}
 	for i, folder := range layers {
 		pkg, err := build.ImportDir(filepath.Join("..", folder), 0)
 		require.NoError(t, err)

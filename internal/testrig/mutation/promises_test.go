@@ -28,6 +28,6 @@ var promiseMutations = []mutation{
 	{"10 Close leaves callers waiting", "internal/engine/close.go", "e.Sched.Close()", "", "xfetch TestClose"},
 	{"10 Shutdown waits for no loader", "internal/engine/close.go", "a.count.Add(-1) > 0", "a.count.Add(-1) > 1", "xfetch TestShutdown"},
 	{"10 loads begin during Shutdown", "internal/engine/job.go", "e.busy.refuses() && j.parent == nil", "false", "xfetch TestShutdown"},
-	{"10 a bubble's time goes by the processor", "clock/stopwatch.go", "s.real && !bubble.Inside()", "s.real || !bubble.Inside()", "clock TestFakeTimeHasNoCeiling"},
+	{"10 a bubble's time goes by the processor", "clock/stopwatch.go", "s.real && !InBubble()", "s.real || !InBubble()", "clock TestFakeTimeHasNoCeiling"},
 	{"the rule has the wrong sign", "entry/rule.go", "-math.Log(u) >= x", "math.Log(u) >= x", "entry TestClassicFiresAsThePaperSays"},
 }
