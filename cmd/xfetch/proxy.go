@@ -39,7 +39,7 @@ type proxyCmd struct {
 	DisableAdaptiveLimit bool          `group:"Caching" env:"XFETCH_DISABLE_ADAPTIVE_LIMIT" help:"Set no limit on a congested origin. --max-concurrent-loads still holds."`
 	Snapshot             string        `group:"Caching" env:"XFETCH_SNAPSHOT" placeholder:"FILE" help:"Save the cache here on shutdown, and restore it on start."`
 	Redis                string        `group:"Caching" env:"XFETCH_REDIS" placeholder:"URL" help:"Share responses and purges through this Redis server, Sentinel or Cluster, such as redis://127.0.0.1:6379."`
-	Namespace            string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin)."`
+	Namespace            string        `group:"Caching" env:"XFETCH_NAMESPACE" placeholder:"NAME" help:"Only proxies with the same name share responses, in Redis or a snapshot (default: made from --origin; required with --redis if that is on this machine)."`
 
 	LoadTimeout     time.Duration `group:"Timeouts" default:"30s" env:"XFETCH_LOAD_TIMEOUT" help:"For a refresh, and for waiting on another client's request."`
 	OriginTimeout   time.Duration `group:"Timeouts" default:"60s" env:"XFETCH_ORIGIN_TIMEOUT" help:"For the origin to begin its response."`

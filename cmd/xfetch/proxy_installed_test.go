@@ -39,6 +39,8 @@ func TestInstalledProxy(t *testing.T) {
 		"reloads, and keeps its cache over a restart": testSignals,
 		"follows a failover behind one address":       testFailover,
 		"does what tune advises":                      testTunedRules,
+		"runs behind Traefik":                         testBehindTraefik,
+		"runs as a sidecar":                           testSidecars,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, binary) })
 	}
@@ -71,7 +73,7 @@ func testFailover(t *testing.T, binary string) {
 	old, promoted := redistest.Start(t), redistest.Start(t)
 	var master atomic.Pointer[redistest.Server]
 	master.Store(old)
-	p := startProcess(t, binary, "--origin", numberingOrigin(t), "--redis", "redis://"+relay(t, func() string { return master.Load().Addr }))
+	p := startProcess(t, binary, "--origin", numberingOrigin(t), "--namespace", "shop", "--redis", "redis://"+relay(t, func() string { return master.Load().Addr }))
 	reachesRedis := func() bool { return p.purge("tag=a") == http.StatusOK }
 	require.Eventually(t, reachesRedis, 20*time.Second, 50*time.Millisecond)
 

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/xfetch/xfetch/httpcache"
@@ -63,6 +64,10 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Proxy, error) 
 		// Keys hold the Host that clients sent, so only this keeps origins apart.
 		sum := sha256.Sum256([]byte(config.Origin.String()))
 		config.Namespace = fmt.Sprintf("proxy-%x", sum[:8])
+		if config.Redis != "" && isThisMachine(config.Origin.Hostname()) {
+			return nil, fmt.Errorf("--redis needs --namespace when --origin is on this machine, since another application may have the same address "+
+				"on its own; to go on sharing with an earlier release, give --namespace %s", config.Namespace)
+		}
 	}
 	p := &Proxy{config: config, log: log}
 	if err := p.open(ctx); err != nil {
@@ -70,6 +75,13 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Proxy, error) 
 		return nil, err
 	}
 	return p, nil
+}
+
+func isThisMachine(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.Unmap().IsLoopback() || address.IsUnspecified()
+	}
+	return strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(host), "."), ".localhost")
 }
 
 func (p *Proxy) open(ctx context.Context) (err error) {

@@ -64,7 +64,10 @@ func trusting(network string) option {
 
 func rewritingHost(c *Config)         { c.RewriteHost = true }
 func withSnapshot(file string) option { return func(c *Config) { c.Snapshot = file } }
-func withRedis(address string) option { return func(c *Config) { c.Redis = address } }
+
+func withRedis(address string) option {
+	return func(c *Config) { c.Redis, c.Namespace = address, "shop"+strings.ReplaceAll(c.Origin.Path, "/", "-") }
+}
 
 func startProxy(t *testing.T, origin string, options ...option) *runningProxy {
 	t.Helper()
@@ -472,4 +475,17 @@ func TestASnapshotDoesNotOutliveANewCredentialHeader(t *testing.T) {
 	require.NoError(t, p.stop())
 	p = startProxy(t, origin, snapshot, func(c *Config) { c.Cache.CredentialHeaders = []string{"X-Who"} })
 	assert.Equal(t, "hello ", p.get("/"))
+}
+
+func TestALocalOriginNeedsANamespaceToShareARedis(t *testing.T) {
+	address := "redis://" + redistest.Start(t).Addr
+	unnamed := func(c *Config) { c.Redis = address }
+	for _, host := range []string{"127.0.0.1", "127.0.0.2", "[::1]", "0.0.0.0", "LocalHost.", "app.localhost"} {
+		_, err := tryProxy(t, "http://"+host+":3000", unnamed)
+		assert.ErrorContains(t, err, "needs --namespace", host)
+	}
+	_, err := tryProxy(t, "http://127.0.0.1:3000", unnamed)
+	assert.ErrorContains(t, err, "--namespace proxy-0398673719884a62", "which is the last release's default")
+	assert.False(t, isThisMachine("shop.example"))
+	assert.False(t, isThisMachine("10.0.0.1"))
 }
