@@ -48,7 +48,7 @@ func newProxy(t *testing.T, program, redisURL string, origins []*origin) *proxy 
 	maxBytes := fmt.Sprint(1+len(origins), "MiB")
 	if len(origins) == 1 {
 		p.ready, p.at.purge, p.command = "msg=serving", "http://"+admin+"/purge", []string{
-			program, "proxy", "--origin", origins[0].url, "--redis", redisURL, "--listen", listen, "--admin", admin,
+			program, "proxy", "--origin", origins[0].url, "--redis", redisURL, "--namespace", "soak", "--listen", listen, "--admin", admin,
 			"--max-bytes", maxBytes, "--load-timeout", loadTimeout, "--origin-timeout", originTimeout,
 		}
 		return p
