@@ -50,10 +50,13 @@ func (m *machine) get(t *rapid.T) {
 	if m.opts.MaxBatch == 0 {
 		t.Skip("no batches")
 	}
-	key := rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "key")
-	c := m.call(key, func(ctx context.Context) (string, error) { return m.cache.Get(ctx, key) })
-	c.batched = true
-	m.expectRead(t, c)
+	for range rapid.IntRange(1, 4).Draw(t, "reads") { // enough to fill a batch
+		key := rapid.SampledFrom([]string{"a", "b", "c", "d", "e", "f"}).Draw(t, "key")
+		c := m.call(key, func(ctx context.Context) (string, error) { return m.cache.Get(ctx, key) })
+		c.batched = true
+		m.expectRead(t, c)
+		m.checkBatches(t)
+	}
 }
 
 // seeBatches gives each key of each new call to the load that waits for it.

@@ -23,6 +23,7 @@ import (
 // seeded; -rapid.seed tries other sequences.
 func TestAgainstTheModel(t *testing.T) {
 	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.steps": "60", "rapid.nofailfile": "true"}
+	defaults["rapid.shrinktime"] = "5s" // each mutation that it catches pays this
 	if *long {
 		defaults["rapid.checks"] = "30000"
 	}
