@@ -147,7 +147,8 @@ local function convert(states, former, g)
   local s = states[former]
   if states[types] or not counts(s, g) or not hasLife(s) or s.converted then return end
   local copy = newState(g)
-  copy.version, copy.born, copy.expiry, copy.size, copy.tags = s.version, s.born, s.expiry, s.size, s.tags
+  copy.version, copy.born, copy.expiry, copy.size = s.version, s.born, s.expiry, s.size
+  for tag, token in pairs(s.tags) do copy.tags[tag] = token end
   states[types], s.converted = copy, true
   writeStates(states, types, redis.call('HGET', key, former) or '')
 end

@@ -90,7 +90,7 @@ func TestAStaleValueLeavesRedisWithItsWindow(t *testing.T) {
 	f := newFleet(t)
 	a := f.node()
 	a.leaveStale("k", result{StaleIfError: time.Minute, Keep: time.Hour})
-	require.InDelta(t, time.Minute/2, f.admin.PTTL(t.Context(), a.keyName("k")).Val(), float64(time.Minute/2))
+	require.InDelta(t, time.Minute, f.admin.PTTL(t.Context(), a.keyName("k")).Val(), float64(patience))
 }
 
 func TestAnInvalidationLeavesNoStaleCopy(t *testing.T) {
