@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -23,12 +24,33 @@ type call struct {
 	state  requestState
 	writer clientWriter
 
+	asked  bool            // serve has been called
 	copied *caddy.Replacer // the placeholders of the last copy that served the client
+
+	// These are serve and forRefresh, bound once: each binding is an allocation.
+	serveFunc   httpcache.Next
+	refreshFunc func(*http.Request) httpcache.Next
+}
+
+var calls = sync.Pool{New: func() any {
+	c := new(call)
+	c.serveFunc, c.refreshFunc = c.serve, c.forRefresh
+	return c
+}}
+
+// recycle keeps a call for another request, unless the proxy has seen it: its transport may
+// still be dialling, with the call's state.
+func (c *call) recycle() {
+	if !c.asked {
+		*c = call{serveFunc: c.serveFunc, refreshFunc: c.refreshFunc}
+		calls.Put(c)
+	}
 }
 
 // serve asks the origin for the client, whose own handlers are waiting for it.
 func (c *call) serve(w http.ResponseWriter, r *http.Request) error {
 	u := c.plan.upstream
+	c.asked = true
 	if r == c.given { // it is passed through, on its own goroutine
 		c.writer.close()
 		c.client.Body = r.Body // the cache may have read some, to see if it is a query

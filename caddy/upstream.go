@@ -90,17 +90,20 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyh
 	dropNoUpstream(w.Header())
 
 	p := u.plans[m.directive]
-	c := &call{plan: p, client: r, given: u.forCache(r, m), next: next}
+	c := calls.Get().(*call)
+	c.plan, c.client, c.given, c.next = p, r, u.forCache(r, m), next
 	c.state.capture(r, p)
 	route := httpcache.Route{
-		Next: c.serve, Refresh: c.forRefresh, Rules: m.directive.rules, Bypass: p.bypass,
+		Next: c.serveFunc, Refresh: c.refreshFunc, Rules: m.directive.rules, Bypass: p.bypass,
 		URL: c.state.originalURL, Scope: p.scope(r, m, &c.state), LaterFields: p.laterFields, User: userOf(r),
 		Site: m.directive.site, Origin: u.origin, MaxConcurrentLoads: m.directive.MaxConcurrentLoads,
 	}
 	if strings.Contains(u.origin, "{") {
 		route.Origin = replacerOf(r.Context()).ReplaceAll(u.origin, "")
 	}
-	return c.finish(w, u.app.store.Serve(c.writer.open(w, r, p), c.given, route))
+	err := c.finish(w, u.app.store.Serve(c.writer.open(w, r, p), c.given, route))
+	c.recycle()
+	return err
 }
 
 // forCache returns r with the host by which it is purged, and without claims about its
