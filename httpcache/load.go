@@ -245,8 +245,12 @@ func (l *load) conclude(r result) (wantsBody bool) {
 	}
 	r.Why = uint8(cmp.Or(l.outcome.refusal, reasonUnshared).number())
 	l.concluded, l.flight.Outcome = true, r
-	if !l.streaming {
-		defer l.deliver(&l.outcome)
+	switch {
+	case l.streaming:
+	case r.Err != nil:
+		l.deliver(&l.outcome) // first, since a client that the flight gives a stale response waits no longer
+	default:
+		defer l.deliver(&l.outcome) // last, so that the client is woken only once
 	}
 	l.job.FinishEarly()
 	return false

@@ -61,8 +61,8 @@ func (l *load) fail(err error) result {
 		out.refusal = rfc.RefusedStatus
 		return l.refuse(l.old, statusOf(err))
 	}
-	if l.request.Context().Err() != nil {
-		return failedAlone // nobody wanted it any more
+	if l.request.Context().Err() != nil || errors.Is(err, errNoClient) {
+		return failedAlone // nobody wanted it any more, or the router was never called
 	}
 	if isUnreachable(err) || l.sharesFailure() {
 		return result{Err: err}
