@@ -170,7 +170,6 @@ func (s *Shard[K, V]) evictFrom(donor *Shard[K, V]) (freed int64) {
 	if v.entry != e {
 		v = s.table.newVictim(e)
 	}
-	s.table.index.prefetch(v.seeded, donor.policy.ghosts.setAddress(v.stable))
 	donor.forget(e)
 	donor.prefetchVictims()
 	donor.policy.ghosts.add(v.stable, g)

@@ -42,7 +42,6 @@ func (c *Core[K, V]) jittered(ttl time.Duration) time.Duration {
 
 // store makes e its key's entry, and reports whether it fits the cache.
 func (c *Core[K, V]) store(h held[K, V], e *entry.Entry[K, V], b entry.Birth, now clock.Instant) bool {
-	h.Prefetch(h.hash, h.present)
 	if h.present != nil {
 		b.Previous = &h.present.Life
 		c.cancelBooking(h.side, h.present) // before Put, which may need the bytes that it holds
