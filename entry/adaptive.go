@@ -50,6 +50,12 @@ func (r *Rule) Visit(l *Life, key Key, now clock.Instant) (book bool) {
 		return false
 	}
 	h, span := l.history(), l.span()
+	if r.Mode != Adaptive { // it only wanted to know that a refreshed value was read
+		h.unread = false
+		l.remember(h)
+		r.Resume(l)
+		return false
+	}
 	var visits float64
 	if plan(l.plan.Load()).lead() == checkpoint {
 		visits = key.Visits.add(key.Hash, span, now, key.Limit)

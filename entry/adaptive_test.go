@@ -139,6 +139,28 @@ func TestABusyKeyStaysBookedUntilItsReadsStop(t *testing.T) {
 	assert.False(t, confirmed(3*time.Second, 0, 30*time.Second))
 }
 
+func TestOnlyAQuietKeyThatKeepsComingBackIsRenewed(t *testing.T) {
+	renewable := func(pause time.Duration, lives int) bool {
+		k := adaptiveKey(always(pause), always(time.Millisecond))
+		k.usualLead(lives)
+		return k.rule.Renewable(k.life, Key{Visits: &k.visits}, k.now)
+	}
+	assert.False(t, renewable(40*time.Second, 1), "read twice")
+	assert.True(t, renewable(25*time.Second, 10))
+	assert.False(t, renewable(time.Second, 10), "a busy key's next read books again")
+}
+
+func TestASlowOriginDoesNotUseUpTheBudget(t *testing.T) {
+	k := adaptiveKey(poissonPauses(2*time.Second), always(8*time.Second))
+	k.usualLead(1000)
+	assert.Greater(t, k.usualLead(20), 8*time.Second)
+	assert.True(t, k.rule.affords(k.life.history(), 1, k.life.span(), k.now))
+}
+
+func TestTheFirstLeadHasAMargin(t *testing.T) {
+	assert.Greater(t, adaptiveKey(always(20*time.Second), always(time.Second)).live(), 3*time.Second)
+}
+
 func TestAdaptiveLeadCoversUnevenLoads(t *testing.T) {
 	const median = 200 * time.Millisecond
 	steady := adaptiveKey(poissonPauses(20*time.Millisecond), always(median)).usualLead(100)
@@ -157,14 +179,22 @@ func TestAdaptiveIsNotAlarmedByQuickLoads(t *testing.T) {
 	assert.Less(t, k.usualLead(100), time.Second)
 }
 
-func TestAdaptiveFollowsAChange(t *testing.T) {
-	t.Run("to slower loads", func(t *testing.T) {
-		k := adaptiveKey(poissonPauses(20*time.Millisecond), logNormalTimes(20*time.Millisecond, 0.3))
-		k.usualLead(100)
-		k.took = logNormalTimes(2*time.Second, 0.3)
-		k.usualLead(3)
-		assert.Greater(t, k.usualLead(3), 2*time.Second)
-	})
+func TestAdaptiveFollowsAKeyWhoseLoadsSlowDown(t *testing.T) {
+	k := adaptiveKey(poissonPauses(time.Second), logNormalTimes(20*time.Millisecond, 0.3))
+	k.usualLead(pooledLoads)
+	k.took = logNormalTimes(2*time.Second, 0.3)
+	k.usualLead(3)
+	assert.Greater(t, k.usualLead(3), 2*time.Second)
+}
+
+func TestOneSlowLoadDoesNotWidenTheLeadForLong(t *testing.T) {
+	k := adaptiveKey(poissonPauses(time.Second), always(10*time.Millisecond))
+	k.usualLead(10)
+	k.took = always(10 * time.Second)
+	k.live()
+	k.took = always(10 * time.Millisecond)
+	k.usualLead(10)
+	assert.Less(t, k.usualLead(10), time.Second)
 }
 
 func TestAdaptiveKeepsASlowKeyApartFromTheRest(t *testing.T) {

@@ -15,6 +15,8 @@ type Extra struct {
 	Name     uint64 // part of the hash by which a fleet knows its key, or 0
 	Version  uint32 // of its copy in a shared tier, or 0
 	NotFound bool   // the origin has no value for the key
+	// Invalidated marks a value that was made to expire, and did not run out.
+	Invalidated bool
 }
 
 // Terms are what a loader may say about a value.

@@ -54,10 +54,8 @@ func (r *Rule) Unbookable(l *Life) {
 	}
 	h, forRead := l.history(), MaxLevelling
 	if h.silences > 0 {
-		// As in lead, the risk that no read comes in time is 1/m, which is the mean silence. That
-		// takes -ln(risk) silences, and more while their mean rests on few samples.
-		n := float64(h.silences)
-		forRead = min(forRead, h.silence*n*math.Expm1(-math.Log(h.silence)/n))
+		// As in lead, the risk that no read comes in time is 1/m, which is the mean silence.
+		forRead = min(forRead, -h.silence*math.Log(h.silence))
 	}
 	wide := r.planWithLead(l, r.Beta*forRead*l.span()+r.lead(l))
 	if p.lead() != checkpoint || p.reach() <= wide.reach() { // or else the next visit tries again

@@ -54,7 +54,7 @@ func (t *loadTimes) smooth(median, took float64, h *history) float64 {
 	miss := math.Log(took / median)
 	square := miss * miss / (1 + 1/float64(h.loads)) // the median has an error too
 	variance, n := t.variance(), min(t.compared.load()+1, pooledLoads)
-	t.logVariance.store(variance + (square-variance)/n)
+	t.logVariance.store(variance + (min(square, surprise*variance)-variance)/n) // one outlier must not set σ
 	t.compared.store(n)
 
 	h.loads = min(h.loads+1, maxLoads)

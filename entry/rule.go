@@ -65,14 +65,16 @@ func (r *Rule) Begin(l *Life, b Birth, now clock.Instant) {
 	var h history
 	if old := b.Previous; old != nil {
 		h = old.history()
-		h.booking, h.unread = 0, b.Early && !b.Stalled && r.Mode == Adaptive
+		futile := b.Stalled || b.Early && l.NotFound()
+		h.booking, h.unread = 0, b.Early && !futile
 		if b.Stalled {
 			h.stalls = min(h.stalls+1, maxStalls)
-			r.ChargeFutile(old, now)
 		} else {
 			h.stalls = 0
 		}
-		if h.unread {
+		if futile {
+			r.ChargeFutile(old, now)
+		} else if b.Early && r.Mode == Adaptive {
 			r.chargeRefresh(old, now)
 		}
 	}
@@ -81,9 +83,9 @@ func (r *Rule) Begin(l *Life, b Birth, now clock.Instant) {
 
 	p, left := r.firstPlan(l), max(0, float64(l.Expiry.Sub(now)))
 	switch {
-	case p.lead() != unplanned:
 	case h.unread:
-		p = newPlan(left, checkpoint) // the first read refunds the budget
+		p = newPlan(left, checkpoint) // so that the first read is noticed
+	case p.lead() != unplanned:
 	case l.resting(left - l.span()/visitsPerLife):
 		p = newPlan(left-l.span()/visitsPerLife, checkpoint)
 	}

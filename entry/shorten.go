@@ -18,6 +18,8 @@ func (r *Rule) Shorten(l, old *Life, now clock.Instant) {
 	l.remember(h)
 	if h.stalls == maxStalls {
 		l.Suspend()
+	} else if h.unread {
+		l.plan.Store(uint32(newPlan(max(0, float64(l.Expiry.Sub(now))), checkpoint)))
 	}
 }
 

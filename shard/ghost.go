@@ -1,6 +1,9 @@
 package shard
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // ghosts remembers keys that were evicted lately, in four bytes each. It is
 // lossy both ways: it forgets, and one lookup in thousands finds another key's
@@ -54,6 +57,15 @@ func (g *ghosts) add(hash uint64, gh ghost) {
 		word |= leftMain
 	}
 	*set = [ghostWays]uint32{word, set[0], set[1], set[2]}
+}
+
+// has reports whether a key has a ghost.
+func (g *ghosts) has(hash uint64) bool {
+	if len(g.sets) == 0 {
+		return false
+	}
+	set, fingerprint := g.locate(hash)
+	return slices.ContainsFunc(set[:], func(word uint32) bool { return word>>fingerprintShift == fingerprint })
 }
 
 // take finds and forgets a key.

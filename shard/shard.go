@@ -25,6 +25,7 @@ type Shard[K comparable, V any] struct {
 	nextRelease second          // no entry is released before this
 	nextDonor   int             // where the search for room in other shards goes on
 	Expirations uint64
+	departures  departures
 
 	_ [cacheLine]byte
 }
@@ -87,7 +88,11 @@ func (s *Shard[K, V]) takeOver(old *entry.Entry[K, V], it item[K, V]) {
 
 // publish lets readers and the sweeper find a queued entry, in the place of old.
 func (s *Shard[K, V]) publish(old *entry.Entry[K, V], it item[K, V]) {
-	s.table.swap(s.table.index.hasher.seeded(&it.entry.Key), old, it.entry)
+	seeded := s.table.index.hasher.seeded(&it.entry.Key)
+	if old == nil {
+		s.departures.forget(seeded)
+	}
+	s.table.swap(seeded, old, it.entry)
 	s.releaseBy(it.release)
 }
 
@@ -124,7 +129,9 @@ func (s *Shard[K, V]) Remove(e *entry.Entry[K, V]) {
 }
 
 func (s *Shard[K, V]) remove(e *entry.Entry[K, V], why Removal) {
-	s.table.swap(s.table.index.hasher.seeded(&e.Key), e, nil)
+	seeded := s.table.index.hasher.seeded(&e.Key)
+	s.noteDeparture(seeded, e, why)
+	s.table.swap(seeded, e, nil)
 	s.dequeue(e)
 	s.report(s, e, why)
 }

@@ -134,10 +134,11 @@ func (t *Table[K, V]) Clear(alongside func(*Shard[K, V])) {
 		s := t.Lock(uint64(i))
 		t.entries.give(int64(s.policy.len()))
 		t.bytes.give(s.bytes)
-		if t.observer.Locked != nil {
-			s.eachItem(func(it *item[K, V]) { s.report(s, it.entry, Cleared) })
-			list = s.takeRemoved(list)
-		}
+		s.eachItem(func(it *item[K, V]) {
+			s.noteDeparture(t.index.hasher.seeded(&it.entry.Key), it.entry, Cleared)
+			s.report(s, it.entry, Cleared)
+		})
+		list = s.takeRemoved(list)
 		s.reset()
 		alongside(s)
 	}

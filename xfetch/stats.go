@@ -18,9 +18,22 @@ type Stats struct {
 	Backoffs     uint64 // misses that began no load, because the key was backing off
 	Shed         uint64 // misses, and calls of Admit, that the origin had no room for
 
+	// Misses by cause, which add up to Misses. The cache remembers why keys left for about as
+	// many keys as it holds, or 8,192 if that is more, and why it evicted twice as many as it
+	// holds. A miss of a key that it has forgotten is cold. Those of Lookup are a sample.
+	ColdMisses        uint64 // the key had not been held
+	ExpiredMisses     uint64 // its value had expired, or was too old for ReloadIfOlder
+	EvictedMisses     uint64 // its value had made room for another
+	InvalidatedMisses uint64 // its value had been deleted, cleared, or expired by a tag
+
 	Loads          uint64 // loads from the origin that have ended, for any cause
 	LoadErrors     uint64 // those that failed; not-founds and private errors are not failures
 	EarlyRefreshes uint64 // refreshes begun while the value was still live
+
+	// What became of the values that early refreshes brought. One that is held and has yet to be
+	// read is in neither count, nor is a refresh that failed or did not extend the expiry.
+	RefreshesRead   uint64 // a read was given it; Lookup and Peek do not count
+	RefreshesUnread uint64 // it left the cache first, so its load was wasted
 
 	Evictions   uint64 // entries removed to make room
 	Expirations uint64 // entries released after their expiry and stale windows
@@ -99,6 +112,8 @@ func (c *Cache[K, V]) Stats() Stats {
 	n, origin := &tally.Counts, c.engine.Sched.State()
 	stats := Stats{
 		Hits: n[core.Hits], Misses: n[core.Misses], Waits: n[core.Waits], StaleAnswers: n[core.StaleAnswers], Backoffs: n[core.Backoffs],
+		ColdMisses: n[core.ColdMisses], ExpiredMisses: n[core.ExpiredMisses], EvictedMisses: n[core.EvictedMisses], InvalidatedMisses: n[core.InvalidatedMisses],
+		RefreshesRead: n[core.RefreshesRead], RefreshesUnread: n[core.RefreshesUnread],
 		Loads: n[core.Loads], LoadErrors: n[core.LoadErrors], EarlyRefreshes: n[core.EarlyRefreshes],
 		Shed:          n[core.Shed] + c.engine.ShedCalls(),
 		LoadsInFlight: origin.Running, LoadsQueued: origin.Queued, LoadLimit: origin.Limit, Congested: len(origin.Congested) > 0,

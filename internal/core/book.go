@@ -9,6 +9,14 @@ import (
 	"github.com/xfetch/xfetch/shard"
 )
 
+// This file follows a booking from its start to its end:
+//
+//  1. A read visits the refresh rule, which may ask it to book (applyRule).
+//  2. The reader's loader is kept, and the entry is put in the calendar (Book).
+//  3. The calendar's timer takes it out, and asks the rule again (startDue, confirm).
+//  4. The driver runs the load: see internal/engine/book.go.
+//  5. The booking ends, or passes once to the new value (storeLoaded, cancelBooking).
+
 const (
 	// minVisitRecords is how many keys' visits a cache may count, however few entries it
 	// has. Above that it may count as many keys as it has entries, in 8 bytes each.
@@ -45,7 +53,7 @@ type Driver[K comparable, V any] struct {
 	Start, StartMany func(due []*entry.Entry[K, V])
 }
 
-// bookings is a shard's part of them. The rest is in the calendar.
+// bookings is what a shard keeps for its keys' bookings. Their times are in the calendar.
 //
 // An entry is booked while its Booking number is not zero. That changes only under the
 // shard's lock, and is cleared when the entry leaves the table or a load of its key begins.
@@ -56,7 +64,7 @@ type bookings[K comparable, V any] struct {
 	shard  *shard.Shard[K, V]
 }
 
-// booker is the part of the core that only bookings use.
+// booker is what all shards share for bookings.
 type booker[K comparable, V any] struct {
 	calendar
 	driver Driver[K, V]
@@ -75,22 +83,17 @@ func (c *Core[K, V]) Drive(d Driver[K, V]) {
 	c.booker.init(d.Alarm, c.startDue)
 }
 
-func (c *Core[K, V]) ruleKey(h held[K, V]) entry.Key {
-	return entry.Key{Visits: &h.bookings.visits, Hash: h.hash, Limit: c.visitLimit(h.Shard)}
-}
-
-func (c *Core[K, V]) visitLimit(s *shard.Shard[K, V]) int {
-	return max(s.Len(), minVisitRecords/len(c.sides))
-}
-
 // applyRule says what a read of a live value that is not settled must do about its refresh.
 func (c *Core[K, V]) applyRule(a *Answer[K, V], e *entry.Entry[K, V], now clock.Instant) {
 	book := false
 	if e.AwaitsVisit() {
 		h := c.lock(e.Key, c.table.Hash(e.Key))
 		if h.present == e && !e.Settled(now) {
+			if e.Unread() {
+				h.tally.count(RefreshesRead)
+			}
 			if e.Unread() || e.Booking() == started {
-				c.cancelBooking(h.side, e) // it was an earlier reader's, so this one books afresh
+				c.cancelBooking(h.side, e) // it has an earlier reader's loader, and this reader's is newer
 			}
 			book = c.rule.Visit(&e.Life, c.ruleKey(h), now)
 		}
@@ -98,6 +101,14 @@ func (c *Core[K, V]) applyRule(a *Answer[K, V], e *entry.Entry[K, V], now clock.
 	}
 	a.Refresh = c.rule.Due(&e.Life, now)
 	a.Book = book && !a.Refresh && c.booker.driver.Alarm != nil
+}
+
+func (c *Core[K, V]) ruleKey(h held[K, V]) entry.Key {
+	return entry.Key{Visits: &h.bookings.visits, Hash: h.hash, Limit: c.visitLimit(h.Shard)}
+}
+
+func (c *Core[K, V]) visitLimit(s *shard.Shard[K, V]) int {
+	return max(s.Len(), minVisitRecords/len(c.sides))
 }
 
 // Book arranges for e to be refreshed shortly before it expires. It reports false if
@@ -136,23 +147,6 @@ func (s *bookings[K, V]) keep(e *entry.Entry[K, V], b Booking[K, V]) {
 	s.own[e] = b
 }
 
-// storeLoaded is store for the result of a load. It counts the read that missed, or
-// passes on the booking that set off the refresh.
-func (c *Core[K, V]) storeLoaded(h held[K, V], e *entry.Entry[K, V], cause Cause, birth entry.Birth, now clock.Instant) {
-	var renewed Booking[K, V]
-	renews := cause == Early && !birth.Stalled && h.present != nil && h.present.Booking() == started
-	if renews {
-		renewed = c.cancelBooking(h.side, h.present)
-	}
-	switch stored := c.store(h, e, birth, now); {
-	case !stored || e.NotFound():
-	case cause == Miss || cause == Revalidate:
-		c.rule.CountMiss(&e.Life, c.ruleKey(h), now)
-	case renews && e.Unread() && e.Live(now):
-		c.book(h, e, renewed, now)
-	}
-}
-
 // DeclineBooking is for a reader that was asked to book e, and could not. It reports
 // whether the reader should refresh e at once.
 func (c *Core[K, V]) DeclineBooking(e *entry.Entry[K, V], now clock.Instant) bool {
@@ -163,38 +157,6 @@ func (c *Core[K, V]) DeclineBooking(e *entry.Entry[K, V], now clock.Instant) boo
 	}
 	c.rule.Unbookable(&e.Life)
 	return c.rule.Due(&e.Life, now)
-}
-
-// cancelBooking ends e's booking, if it has one, and returns it. It needs e's shard locked.
-func (c *Core[K, V]) cancelBooking(s *side[K, V], e *entry.Entry[K, V]) Booking[K, V] {
-	if e.Booking() == 0 {
-		return Booking[K, V]{}
-	}
-	if e.Booking() != started {
-		c.booker.remove(&e.Life)
-	}
-	e.SetBooking(0)
-	b, kept := s.bookings.own[e]
-	if kept {
-		s.bookings.own = own.DeleteAndShrink(s.bookings.own, e, &s.bookings.peak)
-		c.table.Release(b.Holds)
-	}
-	return b
-}
-
-// amend is Shard.Amend for a copy of old with other times. Its next read books anew.
-func (c *Core[K, V]) amend(s *shard.Shard[K, V], old, e *entry.Entry[K, V], release clock.Instant) {
-	c.cancelBooking(&c.sides[s.ID], old)
-	s.Amend(old, e, release)
-}
-
-// left is told of each entry that leaves the table, under its shard's lock. It reports
-// whether the RemovalObserver should hear of it too.
-func (c *Core[K, V]) left(shardID int, e *entry.Entry[K, V], why shard.Removal) bool {
-	s := &c.sides[shardID]
-	c.cancelBooking(s, e)
-	s.bookings.visits.Shrink(c.visitLimit(s.bookings.shard))
-	return c.removals.Deferred != nil && c.noteRemoval(e, why)
 }
 
 // startDue hands the driver each booking whose time has come.
@@ -226,8 +188,8 @@ func (c *Core[K, V]) startDue() {
 //  2. A Fetch cancels the booking of one of them, and books its own loader.
 //  3. That loader, which takes one key, would be given all three.
 //
-// So confirm passes over an entry that is back in the calendar. That test holds only while
-// nobody else can take the entry out again.
+// So confirm skips an entry that is back in the calendar. The lock keeps a second timer from
+// taking it out again before that check.
 func (c *Core[K, V]) takeDue(now clock.Instant) (start func([]*entry.Entry[K, V]), due []*entry.Entry[K, V]) {
 	c.booker.taking.Lock()
 	defer c.booker.taking.Unlock()
@@ -269,4 +231,59 @@ func (c *Core[K, V]) confirm(e *entry.Entry[K, V], batch Batch, now clock.Instan
 	h.bookings.keep(e, b)
 	e.SetBooking(started)
 	return b, true
+}
+
+// storeLoaded is store for the result of a load. It counts the read that missed, or
+// passes on the booking that set off the refresh.
+func (c *Core[K, V]) storeLoaded(h held[K, V], e *entry.Entry[K, V], cause Cause, birth entry.Birth, now clock.Instant) {
+	var renewed Booking[K, V]
+	renews := cause == Early && !birth.Stalled && h.present != nil && h.present.Booking() == started
+	if renews {
+		renewed = c.cancelBooking(h.side, h.present)
+	}
+	switch stored := c.store(h, e, birth, now); {
+	case !stored || e.NotFound():
+	case cause == Miss || cause == Revalidate:
+		c.rule.CountMiss(&e.Life, c.ruleKey(h), now)
+	case renews && e.Unread() && e.Live(now):
+		c.book(h, e, renewed, now)
+	}
+}
+
+// cancelBooking ends e's booking, if it has one, and returns it. It needs e's shard locked.
+func (c *Core[K, V]) cancelBooking(s *side[K, V], e *entry.Entry[K, V]) Booking[K, V] {
+	if e.Booking() == 0 {
+		return Booking[K, V]{}
+	}
+	if e.Booking() != started {
+		c.booker.remove(&e.Life)
+	}
+	e.SetBooking(0)
+	b, kept := s.bookings.own[e]
+	if kept {
+		s.bookings.own = own.DeleteAndShrink(s.bookings.own, e, &s.bookings.peak)
+		c.table.Release(b.Holds)
+	}
+	return b
+}
+
+// amend is Shard.Amend for a copy of old with other times. Its next read books anew.
+func (c *Core[K, V]) amend(s *shard.Shard[K, V], old, e *entry.Entry[K, V], release clock.Instant) {
+	c.cancelBooking(&c.sides[s.ID], old)
+	if old.Unread() && !e.Unread() {
+		c.sides[s.ID].tally.count(RefreshesUnread)
+	}
+	s.Amend(old, e, release)
+}
+
+// left is told of each entry that leaves the table, under its shard's lock. It reports
+// whether the RemovalObserver should hear of it too.
+func (c *Core[K, V]) left(shardID int, e *entry.Entry[K, V], why shard.Removal) bool {
+	s := &c.sides[shardID]
+	c.cancelBooking(s, e)
+	if e.Unread() {
+		s.tally.count(RefreshesUnread)
+	}
+	s.bookings.visits.Shrink(c.visitLimit(s.bookings.shard))
+	return c.removals.Deferred != nil && c.noteRemoval(e, why)
 }

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// periodBits gives a life from 512 to 1,023 periods in each of its halves.
+	// periodBits cuts a life into 1,024 to 2,047 periods, whose length is a power of two.
 	periodBits = 11
-	// crowded is how many times its even share of the cache's entries a period takes.
+	// A period is crowded at this many times the cache's entries per period. Further bookings
+	// move to earlier periods, which spreads out keys that would expire together.
 	crowded = 3
 	// gatherShare is the share of a life by which a booking may come early to join a batch.
 	// That is paid once: values that were loaded together fall due together.

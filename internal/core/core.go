@@ -62,7 +62,7 @@ type Core[K comparable, V any] struct {
 
 	ttl          lifetime
 	removals     RemovalObserver[K, V]
-	lookupMisses atomic.Uint64
+	lookupMisses lookupMisses
 	booker       booker[K, V]
 	deletedNames deletedNames
 }

@@ -77,7 +77,10 @@ func (c *Core[K, V]) Clear() {
 func (c *Core[K, V]) Close() {
 	c.closed.Store(true)
 	c.Clear()
-	c.table.Each(func(s *shard.Shard[K, V]) { c.sides[s.ID].bookings.visits = entry.Visits{} })
+	c.table.Each(func(s *shard.Shard[K, V]) {
+		c.sides[s.ID].bookings.visits = entry.Visits{}
+		s.ForgetDepartures()
+	})
 	c.failureSweeper.stop()
 }
 
@@ -101,7 +104,9 @@ func (c *Core[K, V]) ExpireTag(tag string, now clock.Instant) {
 	c.dropTag(tag, func(s *shard.Shard[K, V], old *entry.Entry[K, V]) {
 		terms := old.Terms()
 		terms.StaleWhileRevalidate = -1
-		e := c.table.NewEntry(old.Key, old.Extra().With(terms))
+		extra := old.Extra().With(terms)
+		extra.Invalidated = true
+		e := c.table.NewEntry(old.Key, extra)
 		e.Value, e.Born, e.Expiry = old.Value, old.Born, min(old.Expiry, now)
 		if release := c.release(&e.Life); release > now {
 			c.rule.Begin(&e.Life, entry.Birth{Previous: &old.Life}, now)

@@ -13,7 +13,7 @@ func (c *Core[K, V]) Use(key *K) *entry.Entry[K, V] {
 	if e := c.table.Hit(key, true); e != nil {
 		return e
 	}
-	c.lookupMisses.Add(1)
+	c.countLookupMiss(*key)
 	return nil
 }
 

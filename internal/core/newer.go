@@ -18,7 +18,10 @@ func (c *Core[K, V]) ReadNewer(a *Answer[K, V], key K, oldest, now clock.Instant
 		if !newEnough(e) {
 			c.missNewer(a, &h, key, oldest, now)
 			if first {
-				h.tally.countMiss(a.Flight != nil)
+				h.countMiss(key)
+			}
+			if first && a.Flight != nil {
+				h.tally.count(Waits)
 			}
 			return
 		}
@@ -34,13 +37,6 @@ func (c *Core[K, V]) ReadNewer(a *Answer[K, V], key K, oldest, now clock.Instant
 func (c *Core[K, V]) HasNewer(key K, oldest clock.Instant) bool {
 	e := c.table.Get(key)
 	return e != nil && c.Live(e) && e.Born >= oldest
-}
-
-func (t *Tally) countMiss(waits bool) {
-	t.count(Misses)
-	if waits {
-		t.count(Waits)
-	}
 }
 
 func (c *Core[K, V]) missNewer(a *Answer[K, V], h *held[K, V], key K, oldest, now clock.Instant) {

@@ -77,7 +77,7 @@ func (c *Core[K, V]) read(a *Answer[K, V], key K, now clock.Instant, cannotLoad 
 	if e == nil || !e.Live(now) {
 		h := c.lock(key, c.table.Hash(key))
 		if e = h.present; e == nil || !e.Live(now) {
-			h.tally.count(Misses)
+			h.countMiss(key)
 			if cannotLoad != nil {
 				a.Err = cmp.Or(c.refusal(key), cannotLoad)
 			} else {

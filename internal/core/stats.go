@@ -12,7 +12,11 @@ type Counter uint8
 
 // The counters.
 const (
-	Hits Counter = iota
+	ColdMisses Counter = iota
+	ExpiredMisses
+	EvictedMisses
+	InvalidatedMisses
+	Hits
 	Misses
 	Waits
 	StaleAnswers
@@ -21,10 +25,15 @@ const (
 	Loads
 	LoadErrors
 	EarlyRefreshes
+	RefreshesRead
+	RefreshesUnread
 	Evictions
 	Expirations
 	counters
 )
+
+// missCauses is how many of the first counters add up to Misses.
+const missCauses = InvalidatedMisses + 1
 
 // Tally is what one shard, or the whole core, has counted.
 type Tally struct {
@@ -45,7 +54,7 @@ func (t *Tally) countLoad(took time.Duration, failed bool) {
 // Tally adds up the shards, one after another.
 func (c *Core[K, V]) Tally() Tally {
 	var total Tally
-	total.Counts[Hits], total.Counts[Misses] = c.table.Hits(), c.lookupMisses.Load()
+	total.Counts[Hits] = c.table.Hits()
 	c.table.Each(func(s *shard.Shard[K, V]) {
 		part := &c.sides[s.ID].tally
 		for counter, n := range part.Counts {
@@ -56,6 +65,10 @@ func (c *Core[K, V]) Tally() Tally {
 		total.LoadTime.merge(&part.LoadTime)
 		total.RefreshGap.merge(&part.RefreshGap)
 	})
+	for cause := range missCauses {
+		total.Counts[cause] += c.lookupMisses.byCause[cause].Load()
+		total.Counts[Misses] += total.Counts[cause]
+	}
 	return total
 }
 

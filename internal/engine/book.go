@@ -9,6 +9,9 @@ import (
 	"github.com/xfetch/xfetch/internal/sched"
 )
 
+// This file has the two ends of a booking, in order: a read leaves its loader (KeepFresh, Book),
+// and a timer starts the load (startBooked). What lies between is in internal/core/book.go.
+
 // Booking is what a reader leaves behind for a refresh that a timer starts.
 type Booking[K comparable, V any] struct {
 	// Loader runs at most once, since it may use up what it holds. Nil means Config.Load,
@@ -20,6 +23,16 @@ type Booking[K comparable, V any] struct {
 
 // Booker returns a reader's booking, or false if it has none to give. It runs as a Picker does.
 type Booker[K comparable, V any] func() (Booking[K, V], bool)
+
+// KeepFresh books or starts the refresh that a read's final answer asks for, if any.
+func (e *Engine[K, V]) KeepFresh(caller context.Context, target sched.Target, a *core.Answer[K, V], pick Picker[K, V], book Booker[K, V]) {
+	if a.Book {
+		a.Refresh = len(e.Book(caller, target, book, a.Entry)) > 0
+	}
+	if a.Refresh {
+		e.Refresh(caller, target, pick, a.Entry)
+	}
+}
 
 // Book books the refreshes of entries that one call has read. It returns those that could
 // not be booked, and should be refreshed at once.
@@ -116,14 +129,4 @@ func (e *Engine[K, V]) beginRefreshes(target sched.Target, due []*entry.Entry[K,
 		}
 	}
 	return flights
-}
-
-// KeepFresh books or starts the refresh that a read's final answer asks for, if any.
-func (e *Engine[K, V]) KeepFresh(caller context.Context, target sched.Target, a *core.Answer[K, V], pick Picker[K, V], book Booker[K, V]) {
-	if a.Book {
-		a.Refresh = len(e.Book(caller, target, book, a.Entry)) > 0
-	}
-	if a.Refresh {
-		e.Refresh(caller, target, pick, a.Entry)
-	}
 }
