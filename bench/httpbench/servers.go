@@ -115,7 +115,7 @@ http {
 	keepalive_requests 100000000;
 	client_body_temp_path body; proxy_temp_path proxy;
 	fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-	proxy_cache_path cache keys_zone=cache:16m use_temp_path=off;
+	proxy_cache_path cache keys_zone=cache:128m use_temp_path=off;
 	map $args $is_private { private 1; }
 	upstream origin { zone origin 64k; server %s %s; keepalive 64; }
 	server {
