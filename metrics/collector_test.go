@@ -51,16 +51,20 @@ func TestEachCountHasItsMetric(t *testing.T) {
 			Hits: 13, Locks: 14, Waits: 15, WaitTimeouts: 16, Bypasses: 17, Errors: 18, BadEntries: 19,
 			Invalidations: 20, Resubscribes: 21, Pending: 22, BreakerOpen: true,
 		},
-		SnapshotSkips: 23,
+		SnapshotSkips: 23, RefreshesRead: 24, RefreshesUnread: 25,
+		ColdMisses: 1, ExpiredMisses: 2, EvictedMisses: 3, InvalidatedMisses: 4,
 	}}))
 	for i, name := range []string{
 		"hits_total", "misses_total", "waits_total", "stale_answers_total", "backoffs_total", "loads_total", "load_errors_total",
 		"early_refreshes_total", "evictions_total", "expirations_total", "entries", "size_bytes",
 		"remote_hits_total", "remote_locks_total", "remote_waits_total", "remote_wait_timeouts_total", "remote_bypasses_total",
 		"remote_errors_total", "remote_bad_entries_total", "remote_invalidations_total", "remote_resubscribes_total",
-		"remote_pending_invalidations", "snapshot_skips_total",
+		"remote_pending_invalidations", "snapshot_skips_total", "refreshes_read_total", "refreshes_unread_total",
 	} {
 		assert.Contains(t, page, fmt.Sprintf("\nxfetch_%s{cache=\"a\"} %d\n", name, i+1))
+	}
+	for i, cause := range []string{"cold", "expired", "evicted", "invalidated"} {
+		assert.Contains(t, page, fmt.Sprintf("\nxfetch_miss_causes_total{cache=\"a\",cause=%q} %d\n", cause, i+1))
 	}
 	assert.Contains(t, page, `xfetch_remote_breaker_open{cache="a"} 1`)
 	assert.Contains(t, page, `xfetch_remote_subscribed{cache="a"} 0`)

@@ -223,6 +223,11 @@ func TestMetrics(t *testing.T) {
 		assert.True(t, hits.IsMonotonic)
 		assert.EqualValues(t, 2, hits.DataPoints[0].Value)
 		assert.Equal(t, "cache=users", text(hits.DataPoints[0].Attributes.ToSlice()))
+		missed := map[string]int64{}
+		for _, point := range metrics["xfetch.miss_causes"].Data.(metricdata.Sum[int64]).DataPoints {
+			missed[text(point.Attributes.ToSlice())] = point.Value
+		}
+		assert.Subset(t, missed, map[string]int64{"cache=users,cause=cold": 1, "cache=users,cause=expired": 0})
 		assert.Equal(t, "By", metrics["xfetch.size"].Unit)
 		assert.EqualValues(t, len("value"), metrics["xfetch.size"].Data.(metricdata.Gauge[int64]).DataPoints[0].Value)
 		durations := metrics["xfetch.load_duration"].Data.(metricdata.Histogram[float64]).DataPoints[0]

@@ -41,6 +41,7 @@ func TestInstalledProxy(t *testing.T) {
 		"does what tune advises":                      testTunedRules,
 		"runs behind Traefik":                         testBehindTraefik,
 		"runs as a sidecar":                           testSidecars,
+		"feeds the dashboard and the alerts":          testMonitoring,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, binary) })
 	}

@@ -31,6 +31,10 @@ var All = []Family{
 		func(s *xfetch.Stats) uint64 { return s.Hits }),
 	counter("misses_total", "Reads that found no live value.",
 		func(s *xfetch.Stats) uint64 { return s.Misses }),
+	{
+		Name: "miss_causes_total", Help: "Misses, by why the key had no live value. An estimate for keys that left long ago.",
+		Labels: []string{"cause"}, IsCounter: true, Samples: missesByCause,
+	},
 	counter("waits_total", "Misses that waited for a load.",
 		func(s *xfetch.Stats) uint64 { return s.Waits }),
 	counter("stale_answers_total", "Misses that were given an expired value.",
@@ -45,6 +49,10 @@ var All = []Family{
 		func(s *xfetch.Stats) uint64 { return s.LoadErrors }),
 	counter("early_refreshes_total", "Refreshes begun while the value was still live.",
 		func(s *xfetch.Stats) uint64 { return s.EarlyRefreshes }),
+	counter("refreshes_read_total", "Early refreshes whose value was given to a read.",
+		func(s *xfetch.Stats) uint64 { return s.RefreshesRead }),
+	counter("refreshes_unread_total", "Early refreshes whose value left the cache without a read.",
+		func(s *xfetch.Stats) uint64 { return s.RefreshesUnread }),
 	counter("evictions_total", "Entries removed to make room.",
 		func(s *xfetch.Stats) uint64 { return s.Evictions }),
 	counter("expirations_total", "Entries released after their expiry and stale windows.",
@@ -98,6 +106,13 @@ var All = []Family{
 		func(s *xfetch.Stats) int64 { return oneIf(s.Remote.BreakerOpen) }),
 	gauge("remote_subscribed", "1 while other nodes' invalidations are arriving.",
 		func(s *xfetch.Stats) int64 { return oneIf(s.Remote.Subscribed) }),
+}
+
+func missesByCause(s *xfetch.Stats) []Sample {
+	return []Sample{
+		{int64(s.ColdMisses), []string{"cold"}}, {int64(s.ExpiredMisses), []string{"expired"}},
+		{int64(s.EvictedMisses), []string{"evicted"}}, {int64(s.InvalidatedMisses), []string{"invalidated"}},
+	}
 }
 
 func oneIf(condition bool) int64 {
