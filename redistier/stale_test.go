@@ -142,6 +142,21 @@ func TestAStaleValueThatDoesNotFitIsAskedForOnce(t *testing.T) {
 	require.Equal(t, "v1", small.get("k"))
 }
 
+func TestStaleValuesThatEvictEachOtherAreAskedForOnce(t *testing.T) {
+	f := newFleet(t)
+	a, keys := f.node(staleIfError), numbered("k", 60)
+	for _, key := range keys {
+		a.fetch(key, result{Expires: time.Now().Add(-time.Minute)})
+	}
+	small, link := f.linkedNode(staleIfError, func(c *config) {
+		c.MaxEntries, c.LoadMany = 1, func(context.Context, []string) (map[string]string, error) { return nil, nil }
+	})
+	before := link.Writes()
+	_, err := small.GetMany(t.Context(), keys)
+	require.NoError(t, err)
+	require.Less(t, link.Writes()-before, len(keys), "or each round would load only the key that stayed")
+}
+
 func TestAProxyThatStartsDuringAnOutageServesStalePages(t *testing.T) {
 	f := newFleet(t)
 	var down atomic.Bool

@@ -51,8 +51,11 @@ type Flight[K comparable, V any] struct {
 	Cause Cause
 	// Guest is set by the driver if the load runs with the context of another flight's leader.
 	// What is private is then not for this one's either.
-	Guest   bool
-	waiters atomic.Int32 // written under the shard's lock
+	Guest bool
+	// hadStale is set, under the shard's lock, if the tier gave an expired value to this flight
+	// or to the one before. The next then loads even if that value has been evicted again.
+	hadStale bool
+	waiters  atomic.Int32 // written under the shard's lock
 
 	Began  clock.Instant
 	Oldest clock.Instant      // with Outdated: the birth of the oldest value that will do

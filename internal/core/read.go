@@ -200,6 +200,8 @@ func (c *Core[K, V]) readAgain(a *Answer[K, V]) {
 		// Joining again would line the readers up, one private load after another.
 		a.Flight, a.Leader, a.Since = c.lead(h, f.Key, Alone, now), true, now
 	default:
-		c.miss(a, &h, f.Key, now)
+		if c.miss(a, &h, f.Key, now); a.Leader {
+			a.Flight.hadStale = f.hadStale
+		}
 	}
 }

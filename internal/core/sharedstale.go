@@ -15,9 +15,9 @@ func (c *Core[K, V]) StaleFor(out *Outcome[V]) time.Duration {
 	return max(override(c.cfg.StaleWhileRevalidate, out.StaleWhileRevalidate), override(c.cfg.StaleIfError, out.StaleIfError))
 }
 
-// LacksStale reports whether f is a miss that has no value to serve if its load fails.
+// LacksStale reports whether f is a miss that should ask the tier for a value to serve if its load fails.
 func (c *Core[K, V]) LacksStale(f *Flight[K, V], now clock.Instant) bool {
-	return f.Cause == Miss && !c.standsIn(f.Old, now)
+	return f.Cause == Miss && !f.hadStale && !c.standsIn(f.Old, now)
 }
 
 // KeepStale stores an expired value that the shared tier had for f, and reports whether it
@@ -36,6 +36,6 @@ func (c *Core[K, V]) KeepStale(f *Flight[K, V], out *Outcome[V], now clock.Insta
 	if !c.store(h, e, entry.Birth{Loaded: out.Took > 0, Took: out.Took}, now) {
 		return false
 	}
-	f.Outcome = Outcome[V]{Err: ErrUnwanted, Skipped: true}
+	f.Outcome, f.hadStale = Outcome[V]{Err: ErrUnwanted, Skipped: true}, true
 	return true
 }
