@@ -98,7 +98,15 @@ func TestHowRecordEnds(t *testing.T) {
 		_ = r.CloseWithError(broken)
 		assert.ErrorIs(t, cache.Record(t.Context(), w), broken)
 
-		time.AfterFunc(time.Minute, func() { _ = cache.Close() })
-		assert.ErrorIs(t, cache.Record(t.Context(), io.Discard), xfetch.ErrClosed)
+		time.AfterFunc(time.Minute+time.Millisecond, func() { _ = cache.Close() })
+		var file bytes.Buffer
+		assert.ErrorIs(t, cache.Record(t.Context(), &file), xfetch.ErrClosed)
+		d, err := recording.NewDecoder(&file)
+		require.NoError(t, err)
+		var last recording.Event
+		for e := last; d.Next(&e) == nil; {
+			last = e
+		}
+		assert.Equal(t, recording.Cleared, last.Kind, "what was buffered is written")
 	})
 }

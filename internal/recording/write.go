@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,27 +32,25 @@ func (r *Recorder) Write(ctx context.Context, w io.Writer, cache Cache) (lost ui
 		return 0, err
 	}
 	chunk, err := r.opening(first.Entries, cache.Held)
-	for ended := false; err == nil; {
-		if _, err = w.Write(chunk); err != nil || ended {
-			break
+	for ended := err != nil; ; {
+		if _, failed := w.Write(chunk); failed != nil || ended {
+			return lost, cmp.Or(failed, err)
 		}
 		timer := r.watch.At(r.watch.Now().Add(flushEvery), r.wakeWriter)
 		select {
 		case <-r.wake:
 		case <-ctx.Done():
-			ended = true
 		}
 		timer.Stop()
 
 		var t Totals
-		if t, err = cache.Totals(); err == nil {
-			t.Reads, t.Waits, t.Loads = t.Reads-first.Reads, t.Waits-first.Waits, t.Loads-first.Loads
-			var more uint64
-			chunk, more = r.take(chunk[:0], t)
-			lost += more
-		}
+		var more uint64
+		t, err = cache.Totals()
+		t.Reads, t.Waits, t.Loads = t.Reads-first.Reads, t.Waits-first.Waits, t.Loads-first.Loads
+		ended = err != nil || ctx.Err() != nil
+		chunk, more = r.take(chunk[:0], t, err == nil)
+		lost += more
 	}
-	return lost, err
 }
 
 func (r *Recorder) wakeWriter() {
@@ -81,15 +80,17 @@ func (r *Recorder) opening(entries uint64, held iter.Seq2[uint64, Event]) ([]byt
 	return b, err
 }
 
-// take returns what is buffered, with the totals at its end, and goes on in spare.
-func (r *Recorder) take(spare []byte, t Totals) (chunk []byte, lost uint64) {
+// take returns what is buffered, with the totals at its end if they are known, and goes on in spare.
+func (r *Recorder) take(spare []byte, t Totals, known bool) (chunk []byte, lost uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.watch.Now()
 	if lost = r.lost; lost > 0 {
 		r.put(&Event{Kind: Lost, Count: lost}, now)
 	}
-	r.put(&Event{Kind: Counted, Totals: t}, now)
+	if known {
+		r.put(&Event{Kind: Counted, Totals: t}, now)
+	}
 	chunk, r.buffer, r.lost = r.buffer, spare, 0
 	return chunk, lost
 }
