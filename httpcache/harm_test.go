@@ -75,7 +75,8 @@ func TestALimitDoesNoHarm(t *testing.T) {
 						}
 						respond(w, "page", cc, minute)
 					})
-					overload.Play(t, c.Flows(), func(ctx context.Context, f *overload.Flow, n int64) error {
+					traffic := c.Flows()
+					overload.Send(traffic, func(ctx context.Context, f *overload.Flow, n int64) error {
 						method, path := http.MethodGet, fmt.Sprint("/", f.Class, "/", n)
 						if flows.Store(path, f); f.Write {
 							method = http.MethodPost
@@ -86,6 +87,7 @@ func TestALimitDoesNoHarm(t *testing.T) {
 						}
 						return nil
 					})
+					overload.AssertAnswered(t, traffic)
 				})
 			})
 		}

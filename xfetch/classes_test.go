@@ -36,10 +36,12 @@ func TestALimitDoesNoHarm(t *testing.T) {
 					opts.Class = func(k key) string { return k.flow.Origin + k.flow.Class }
 				}
 				cache := open(t, opts)
-				overload.Play(t, c.Flows(), func(ctx context.Context, f *overload.Flow, n int64) error {
+				flows := c.Flows()
+				overload.Send(flows, func(ctx context.Context, f *overload.Flow, n int64) error {
 					_, err := cache.Get(ctx, key{f, n})
 					return err
 				})
+				overload.AssertAnswered(t, flows)
 			})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/xfetch/xfetch/bench/internal/failsafe"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -32,6 +33,7 @@ var contenders = []contender{
 	{"none", func(query reader) (reader, func(), error) { return query, func() {}, nil }},
 	{"singleflight", withSingleflight},
 	{"otter", withOtter},
+	{"otter-failsafe", func(query reader) (reader, func(), error) { return withOtter(failsafe.Limit(query)) }},
 	{"xfetch", func(query reader) (reader, func(), error) { return withXFetch(query, 0) }},
 	{"xfetch-no-context", func(query reader) (reader, func(), error) {
 		return withXFetch(func(_ context.Context, key string) (string, error) { return query(context.Background(), key) }, 0)

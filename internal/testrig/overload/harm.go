@@ -35,8 +35,8 @@ type Case struct {
 	Flows func() []*Flow
 }
 
-// Play sends each flow's reads, numbered from 1, and asserts that enough are answered in time.
-func Play(t *testing.T, flows []*Flow, read func(ctx context.Context, f *Flow, n int64) error) {
+// Send sends each flow's reads, numbered from 1, and waits for them.
+func Send(flows []*Flow, read func(ctx context.Context, f *Flow, n int64) error) {
 	var n atomic.Int64
 	var all sync.WaitGroup
 	start := time.Now()
@@ -59,8 +59,16 @@ func Play(t *testing.T, flows []*Flow, read func(ctx context.Context, f *Flow, n
 		})
 	}
 	all.Wait()
+}
+
+// Answered returns the share of the reads that were answered in time.
+func (f *Flow) Answered() float64 { return float64(f.gotAnswers.Load()) / float64(f.counted.Load()) }
+
+// AssertAnswered asserts that each flow has met its target.
+func AssertAnswered(t *testing.T, flows []*Flow) {
+	t.Helper()
 	for _, f := range flows {
-		assert.GreaterOrEqual(t, float64(f.gotAnswers.Load())/float64(f.counted.Load()), f.answered, "%s %s", f.Origin, f.Class)
+		assert.GreaterOrEqual(t, f.Answered(), f.answered, "%s %s", f.Origin, f.Class)
 	}
 }
 
