@@ -6,145 +6,101 @@ import (
 	"github.com/xfetch/xfetch/clock"
 )
 
-const (
-	// memory is about how many loads a mean or a streak remembers.
-	memory = 16
-	// usualDoublesIn is how slowly a class's usual time follows loads that get slower,
-	// so that a queue that builds up cannot pass for the usual.
-	usualDoublesIn = time.Minute
-	// climbSteps is how many steps show a queue. Each is a sixteenth above the last,
-	// which chance seldom brings about so often in a row.
-	climbSteps = 8
-)
-
-// pace is how many loads a class has, or a whole origin, and how long they take.
-type pace struct {
-	usual, recent time.Duration // zero until one has been answered
-	slowing       streak        // of the answers that reached a caller
-	answeredAt    clock.Instant
-	silentSince   clock.Instant // it has had loads running, and no answer
-
-	arrivals uint32
-	marks    [2]mark // the older is at least half of usualDoublesIn old, or is the first arrival
-
-	// The usual time begins as that of the first loads to begin, since the first to end
-	// are the quick ones. Late ones may have been in a queue, and count only for want of others.
-	firsts int
-}
-
-type mark struct {
-	arrivals uint32
-	at       clock.Instant
-}
-
-// noteArrival returns the load's number, from 1.
-func (p *pace) noteArrival(wasIdle bool, now clock.Instant) uint32 {
-	if here := (mark{p.arrivals, now}); p.arrivals == 0 && p.marks[1].at == 0 {
-		p.marks = [2]mark{here, here}
-	} else if now.Sub(p.marks[1].at) > usualDoublesIn/2 {
-		p.marks = [2]mark{p.marks[1], here}
+// noteAnswer takes in a load that the origin has answered, in time or not.
+func (s *Scheduler) noteAnswer(t *Ticket, now clock.Instant) {
+	c, o := t.class, t.class.origin
+	took, inTime, overtaken := now.Sub(t.began), t.inTime(), t.began < c.front
+	slowed := c.pace.slowed(took)
+	if !slowed {
+		c.pace.quickAt, o.pace.quickAt = now, now
+	} else if o.climb.noteAnswer(took, overtaken, now); inTime {
+		o.leaving.note(false)
 	}
-	if wasIdle {
-		p.silentSince = now
-	}
-	p.arrivals++
-	return p.arrivals
-}
-
-// surged reports whether loads have come twice as fast since one of them did as before it.
-func (p *pace) surged(number uint32, began, now clock.Instant) bool {
-	age, from := now.Sub(began), p.marks[0]
-	before := float64(number-from.arrivals) / float64(max(began.Sub(from.at), age, 1))
-	return began >= from.at && float64(p.arrivals-number) >= 2*before*float64(age)
-}
-
-// noteAnswer raises the usual time only if mayRise.
-func (p *pace) noteAnswer(number uint32, took time.Duration, inTime, mayRise bool, now clock.Instant) {
 	if inTime {
-		p.slowing.note(p.slowed(took))
+		c.leaving.note(false)
+		c.lastTook, c.passedBy = took, 0
 	}
-	switch {
-	case number <= memory && inTime:
-		p.firsts++
-		p.usual += (took - p.usual) / time.Duration(p.firsts)
-		p.recent = p.usual
-	case p.usual == 0:
-		p.usual, p.recent = took, took
-	default:
-		p.recent += (took - p.recent) / (4 * memory)
-		if p.recent > p.usual && mayRise {
-			p.usual += 1 + scale(p.usual, min(1, float64(now.Sub(p.answeredAt))/float64(usualDoublesIn)))
-		}
-		p.usual = min(p.usual, p.recent)
+	if !overtaken {
+		c.front = t.began
+		s.noteDelay(c, delay{age: took, at: now, surged: slowed && t.inClassSurge(now)})
 	}
-	p.answeredAt, p.silentSince = now, now
-}
-
-// slowed holds for the first load too.
-func (p *pace) slowed(took time.Duration) bool { return took > p.usual+p.usual/2 }
-
-// streak fills up while at least three in four of some events are bad ones.
-type streak int
-
-func (s *streak) note(bad bool) {
-	if bad {
-		*s = min(*s+1, memory)
-	} else {
-		*s = max(*s-3, 0)
-	}
-}
-
-// climb looks for the mark of a queue at the origin: it keeps answering, in order, and
-// each answer has taken longer than those before. An origin that hangs gives no answers,
-// one that has become slower takes one step, and after a stall the times fall.
-type climb struct {
-	steps   [climbSteps]step // the latest is last
-	count   int
-	answers int // that have taken about as long as the latest step
-	seenAt  clock.Instant
-}
-
-type step struct {
-	took    time.Duration
-	at      clock.Instant
-	answers int
-}
-
-func (c *climb) level() time.Duration { return c.steps[climbSteps-1].took }
-
-// noteAnswer is for a load that has slowed.
-func (c *climb) noteAnswer(took time.Duration, overtaken bool, now clock.Instant) {
-	if now.Sub(c.seenAt) > c.level() {
-		c.count, c.steps[climbSteps-1] = 0, step{}
-	}
-	if took < c.level()/2 {
-		return // its class is in no such queue
-	}
-	c.answers++
-	if overtaken {
+	if c.limited {
+		c.pace.silentSince, o.pace.silentSince = now, now
 		return
 	}
-	c.seenAt = now
-	if took > c.level()+c.level()/16 {
-		copy(c.steps[:], c.steps[1:])
-		c.steps[climbSteps-1] = step{took, now, c.answers}
-		c.count++
+	mayRise := !inTime || o.overdueAt == 0 || now.Sub(o.overdueAt) > minOverdue
+	c.pace.noteAnswer(t.inClass, took, inTime, mayRise, now)
+	o.pace.noteAnswer(t.inOrigin, took, inTime, mayRise, now)
+}
+
+// noteLeaving takes in a running load that has lost its callers, after they waited so long.
+func (s *Scheduler) noteLeaving(t *Ticket, waited time.Duration, now clock.Instant) {
+	c, o := t.class, t.class.origin
+	if c.leaving == 0 {
+		c.leavingSince = now
+	}
+	c.leaving.note(true)
+	o.leaving.note(true)
+	s.noteDelay(c, delay{age: now.Sub(t.began), at: now, lost: true, surged: t.inClassSurge(now)})
+	if t.testsLimit() && now.Sub(t.began) > waited/2 { // or it lost its time in our own queue
+		o.limiter.noteLoss(t)
+	}
+	if c.limited && c.losesCallers() {
+		c.queue.lostUntil = now.Add(lately)
+	}
+	mostLeave := o.leaving == memory || c.leaving >= memory/4 && c.losesCallers()
+	switch {
+	case o.limiter != nil || o.exempt || s.cfg.DisableAdaptiveLimit || !mostLeave:
+	case t.began >= c.front && o.climb.explains(waited, now) && (c.delay.surged || c.slowedDown()):
+		s.beginCongestion(o, &limiter{patience: waited, capacity: o.climb.capacity(), climbed: true, steep: o.climb.steep()}, now)
+	case c.isSwamped(t, waited, now):
+		// With three callers in four lost, it answers a quarter of its loads at most.
+		s.beginCongestion(o, &limiter{patience: waited, capacity: float64(o.count[running]) / 4 / waited.Seconds()}, now)
 	}
 }
 
-// explains reports whether a queue has grown until it lost a caller who waited so long.
-func (c *climb) explains(waited time.Duration, now clock.Instant) bool {
-	return c.count >= climbSteps && c.level() >= waited/2 && now.Sub(c.seenAt) <= waited/4 && c.lasted() > 0
+// isSwamped reports whether a class that was quick has ceased to be, just as a surge came.
+// That finds an origin which shows no climb, because it serves its queue at random or
+// shares its time among all. Without the surge, it could as well have stalled.
+func (c *class) isSwamped(t *Ticket, waited time.Duration, now clock.Instant) bool {
+	ceased := func(p *pace, firsts int) bool { return p.firsts >= firsts && now.Sub(p.quickAt) > waited*3/4 }
+	// A class whose first loads were mostly lost, as long polls are, proves nothing alone.
+	return (ceased(&c.pace, memory/2) || ceased(&c.origin.pace, memory/4)) && c.pace.usual > 0 && c.pace.usual < waited/2 &&
+		c.leaving > 1 && now.Sub(c.leavingSince) < 2*waited && t.queuedAt == 0 && t.inSurge(now)
 }
 
-func (c *climb) lasted() time.Duration { return c.steps[climbSteps-1].at.Sub(c.steps[0].at) }
+// delay is the age at which a load lost its callers, or was answered and not overtaken.
+type delay struct {
+	age  time.Duration
+	at   clock.Instant
+	lost bool
 
-// capacity is the origin's answers a second.
-func (c *climb) capacity() float64 {
-	return float64(c.steps[climbSteps-1].answers-c.steps[0].answers) / c.lasted().Seconds()
+	surged bool // its class did, while it ran
 }
 
-// steep means that the origin is asked for at least half as much again as it answers.
-func (c *climb) steep() bool { return c.level()-c.steps[0].took >= c.lasted()/3 }
+func (s *Scheduler) noteDelay(c *class, d delay) {
+	c.delay = d
+	if l := c.origin.limiter; l != nil && !l.working && !c.limited && c.fillsQueue(l, d.at) {
+		s.limit(c, d.at)
+	}
+}
 
-func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
+// fillsQueue reports whether the class is to blame for its origin's queue. Its loads must
+// take about the queue's time, and that must be new: long polls were slow before.
+func (c *class) fillsQueue(l *limiter, now clock.Instant) bool {
+	d := c.delay
+	if now.Sub(d.at) > l.patience || d.age < l.patience/2 || d.age > 2*max(l.patience, c.origin.climb.level()) {
+		return false
+	}
+	if !d.lost {
+		// Its callers are patient. If the climb is gentle, the origin may have room for all.
+		return l.steep && d.age >= 2*c.pace.usual && c.pace.slowing >= memory/4
+	}
+	// A class that fell silent with no more loads than before has a trouble of its own.
+	toBlame := d.surged || l.climbed && c.slowedDown() || c.passedBy > 0
+	return toBlame && c.losesCallers() && l.began.Sub(c.leavingSince) < 4*l.patience
+}
+
+// losesCallers and slowedDown ask for less of a class with few loads, which has less to show.
+func (c *class) losesCallers() bool { return int(c.leaving) > min(memory-1, c.wanted/4) }
+func (c *class) slowedDown() bool   { return int(c.pace.slowing) > min(memory-1, c.wanted/8) }

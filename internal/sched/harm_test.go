@@ -126,7 +126,7 @@ func TestLoadersThatHangAreBoundedAndDoNotOutlastTheOutage(t *testing.T) {
 	r := world{cancel: ignored, lasts: to + 5*second, streams: []stream{
 		{rate: 500, patience: 800 * ms, service: about(40*ms).from(from, hangs).from(to, about(40*ms))},
 	}}.play()
-	assert.Less(t, r.peak, 1500, "with no cache, 5,000")
+	assert.Less(t, r.peak, 3200, "with no cache, 5,000")
 	assert.Equal(t, 1.0, r.all().between(to+second, forever).answered())
 }
 

@@ -12,6 +12,9 @@ const (
 	minLimit = 4
 	// calmAfter is how long no load must have queued for congestion to be over.
 	calmAfter = 2 * time.Second
+	// maxPassedBy is how many loads in a row a limited class may lose while later loads of
+	// others are answered. It is then slow for a reason of its own, and is let go.
+	maxPassedBy = 3
 )
 
 // limiter is the limit of an origin, for as long as it is congested. It works in rounds.
@@ -58,6 +61,16 @@ func (l *limiter) noteAnswer(began, now clock.Instant) {
 	l.front = max(l.front, began)
 	l.round.answered++
 	l.round.took += now.Sub(began)
+}
+
+func (l *limiter) noteLoss(t *Ticket) {
+	l.round.lost++
+	if c := t.class; l.working && t.began < l.front && t.began >= c.front {
+		if c.passedBy++; c.passedBy == maxPassedBy {
+			c.limited = false
+			l.running -= c.wanted
+		}
+	}
 }
 
 // update ends a round if it is time, and reports whether the limit is still of use.

@@ -58,6 +58,7 @@ type class struct {
 	count  counts
 
 	limited           bool // it is held up by its origin's queue, and so is subject to the limit
+	surged            bool // when it was limited
 	passedBy          int  // see maxPassedBy
 	wanted            int  // running loads that have not been stopped
 	queue             queue
@@ -67,7 +68,6 @@ type class struct {
 	leaving      streak // of its running loads
 	leavingSince clock.Instant
 	lastTook     time.Duration // the last answer to reach a caller
-	quickAt      clock.Instant // a load was last answered in its usual time
 	// front is when the latest load to be answered had begun. A load that began before
 	// it has been overtaken, and so is not in a queue that is served in order.
 	front clock.Instant
@@ -134,7 +134,7 @@ func (o *origin) classNamed(name string, now clock.Instant) *class {
 		return o.others
 	}
 	c := o.classes.add(name, func(name string) *class { return newClass(o, name) })
-	c.limited = o.others.limited
+	c.limited, c.surged = o.others.limited, o.others.surged
 	return c
 }
 

@@ -183,6 +183,7 @@ func TestAFloodLeavesLightClassesTheirShare(t *testing.T) {
 		"one class":         func(*stream) {},
 		"made-up classes":   func(s *stream) { s.classes = 1 << 30 },
 		"of slower queries": func(s *stream) { s.rate, s.service = 200, about(200*ms) },
+		"of many classes":   func(s *stream) { s.classes = 250 },
 		"passed through":    func(s *stream) { s.passed = true },
 	} {
 		for order := range inSlices + 1 {
@@ -240,6 +241,28 @@ func TestAnOriginThatSlowsDownAndSoIsOverloaded(t *testing.T) {
 			}, slower, rate)
 		}
 	}
+}
+
+func TestAClassThatHangsUnderTheLimitIsLetGo(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		w := burst(seed, func(*stream) {})
+		w.streams = append(w.streams, stream{Target: class("new"), rate: 100, from: burstFrom, to: burstTo, patience: 800 * ms, service: hangs})
+		hung := w.play().byStream[3]
+		assert.Positive(t, hung.held())
+		assert.Zero(t, hung.between(burstFrom+5*second, forever).held())
+	})
+}
+
+func TestAnOverloadEnds(t *testing.T) {
+	w := burst(0, func(s *stream) { s.Target = sched.Target{Origin: "shop", Class: "/search"} })
+	w.prepare = func(r *run) {
+		r.clock.AfterFunc(burstTo, func() {
+			state := r.nodes[0].State()
+			assert.Equal(t, []sched.Congestion{{Origin: "shop", Class: "/search", Limit: state.Limit, Queued: state.Queued}}, state.Congested)
+		})
+		r.clock.AfterFunc(burstTo+3*second, func() { assert.Empty(t, r.nodes[0].State().Congested) })
+	}
+	w.play()
 }
 
 func TestTheLimitCanBeTurnedOff(t *testing.T) {

@@ -84,7 +84,8 @@ func (s *Scheduler) Joined(t *Ticket, now clock.Instant) {
 }
 
 // serve gives turns to the queued loads of some origins, while there is room. Each goes to
-// the origin, and then the class, that has the fewest loads running.
+// the origin, and then the class, that has the fewest loads running. Classes that have not
+// surged come first, or a flood over many routes would leave each of the others one share.
 func (s *Scheduler) serve(origins []*origin, now clock.Instant) {
 	for {
 		var best *class
@@ -108,10 +109,14 @@ func (s *Scheduler) serve(origins []*origin, now clock.Instant) {
 }
 
 func (c *class) goesBefore(other *class, now clock.Instant) bool {
-	if by := cmp.Or(c.origin.count[running]-other.origin.count[running], c.wanted-other.wanted); by != 0 {
-		return by < 0
-	}
-	if c.newestFirst(now) || other.newestFirst(now) {
+	switch mine, theirs := c.origin.count[running], other.origin.count[running]; {
+	case mine != theirs:
+		return mine < theirs
+	case c.surged != other.surged:
+		return other.surged
+	case c.wanted != other.wanted:
+		return c.wanted < other.wanted
+	case c.newestFirst(now) || other.newestFirst(now):
 		return c.next(now).queuedAt > other.next(now).queuedAt
 	}
 	return c.next(now).queuedAt < other.next(now).queuedAt

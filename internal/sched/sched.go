@@ -22,9 +22,9 @@ import (
 const (
 	// maxRefreshes bounds a class's background loads where there is no ceiling.
 	maxRefreshes = 256
-	// maxStuck is how many cancelled loaders of a class may have yet to return before its
-	// new loads queue. It bounds the goroutines of loaders that ignore their context.
-	maxStuck = 512
+	// maxStuck is how many loaders of a class, cancelled or abandoned, may have yet to return
+	// before its new loads queue. It bounds the goroutines of loaders that ignore their context.
+	maxStuck = maxAbandoned + 512
 	// probePause is how often such a class starts a load, to find out that it is back.
 	probePause = 500 * time.Millisecond
 )
@@ -225,7 +225,7 @@ func (s *Scheduler) hasRoom(c *class, now clock.Instant) bool {
 	switch {
 	case c.limited && o.limiter.running >= o.limiter.limit:
 		return false
-	case c.count[stuck] > minLimit && c.hasItsShare(stuck, maxStuck) && now.Sub(c.lastStart) < probePause:
+	case c.count[stuck] > minLimit && c.hasItsShare(stuck, maxStuck-c.count[abandoned]) && now.Sub(c.lastStart) < probePause:
 		return false
 	}
 	return o.exempt || s.belowCeiling() && o.count[running] < cmp.Or(o.ceiling, math.MaxInt)
@@ -327,7 +327,7 @@ func (s *Scheduler) unlock(t *Ticket, now clock.Instant) {
 		s.ticker = s.cfg.Watch.At(now.Add(tick), s.onTick)
 	}
 	mirror(&s.anyQueued, s.count[queued] > 0)
-	mirror(&s.crowded, busy || !s.belowCeiling() || s.count[refreshes] >= maxRefreshes || s.count[stuck] >= maxStuck)
+	mirror(&s.crowded, busy || !s.belowCeiling() || s.count[refreshes] >= maxRefreshes || s.count[stuck]+s.count[abandoned] >= maxStuck)
 
 	orders := s.orders
 	s.orders = nil

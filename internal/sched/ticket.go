@@ -97,13 +97,15 @@ func (t *Ticket) isQueued() bool {
 // inTime reports whether an answer now would reach a caller, or replace a value.
 func (t *Ticket) inTime() bool { return !t.stopped && (!t.left || t.Work.Awaited()) }
 
+// inClassSurge holds for a new class too.
 func (t *Ticket) inClassSurge(now clock.Instant) bool {
-	return t.class.pace.surged(t.inClass, t.began, now)
+	return t.inClass <= memory || t.class.pace.surged(t.inClass, t.began, now)
 }
 
+// inSurge asks for more loads than chance would bring.
 func (t *Ticket) inSurge(now clock.Instant) bool {
-	o := &t.class.origin.pace
-	return o.arrivals-t.inOrigin >= 2*memory && (t.inClassSurge(now) || o.surged(t.inOrigin, t.began, now))
+	c, o := &t.class.pace, &t.class.origin.pace
+	return o.arrivals-t.inOrigin >= 2*memory && (c.surged(t.inClass, t.began, now) || o.surged(t.inOrigin, t.began, now))
 }
 
 // testsLimit reports whether the load's turn was given under its origin's limit.
