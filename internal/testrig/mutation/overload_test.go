@@ -1,13 +1,13 @@
 package mutation
 
 var overloadMutations = []mutation{
-	{"11 a climb is never found", "internal/sched/evidence.go", "o.climb.explains(waited, now) &&", "false &&", "internal/sched TestOverloadsOfEverySize"},
+	{"11 a climb is never found", "internal/sched/evidence.go", "o.climb.explains(waited, now) &&", "false &&", "internal/sched TestAFloodOfPatientCallers"},
 	{"11 a surge is never found", "internal/sched/evidence.go", "case c.isSwamped(t, waited, now):", "case false:", "internal/sched TestOriginsThatServeOutOfOrder"},
-	{"11 a stall passes for a surge", "internal/sched/evidence.go", " && t.inSurge(now)", "", "internal/sched TestAfterAStall"},
-	{"11 one step passes for a climb", "internal/sched/climb.go", "c.count >= climbSteps && ", "", "internal/sched TestAfterAStall"},
+	{"11 a stall passes for a surge", "internal/sched/evidence.go", " && t.inSurge(now)", "", "internal/sched TestNoClassFares"},
+	{"11 one step passes for a climb", "internal/sched/climb.go", "c.count >= climbSteps && ", "", "internal/sched TestAnOriginThatBecomesSlower"},
 	{"11 a class's first loads set no usual time", "internal/sched/pace.go", "number <= memory && inTime", "false", "internal/sched TestOriginsThatServeOutOfOrder"},
 	{"11 classes that were slow before are limited", "internal/sched/evidence.go", " || d.age > 2*max(l.patience, c.origin.climb.level())", "", "internal/sched TestBesideAnOverload"},
-	{"11 a class that fell silent is limited", "internal/sched/evidence.go", "return toBlame && ", "return (toBlame || true) && ", "internal/sched TestAnOverloadBesideClassesThatHang"},
+	{"11 a class that fell silent is limited", "internal/sched/evidence.go", "return toBlame && ", "return (toBlame || true) && ", "internal/sched TestNoClassFares"},
 	{"11 a patient flood is not limited", "internal/sched/evidence.go", "return l.steep && d.age", "return false && d.age", "internal/sched TestAFloodOfPatientCallers"},
 	{"11 a gentle climb limits patient callers", "internal/sched/evidence.go", "return l.steep && d.age", "return d.age", "internal/sched TestALimitThatDoesNotHelpIsLifted"},
 	{"11 a class that is overtaken stays limited", "internal/sched/limiter.go", "c.passedBy == maxPassedBy", "false", "internal/sched TestAClassThatHangsUnderTheLimitIsLetGo"},
