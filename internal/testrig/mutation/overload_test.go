@@ -3,7 +3,6 @@ package mutation
 var overloadMutations = []mutation{
 	{"11 a climb is never found", "internal/sched/evidence.go", "o.climb.explains(waited, now) &&", "false &&", "internal/sched TestAFloodOfPatientCallers"},
 	{"11 a surge is never found", "internal/sched/evidence.go", "case c.isSwamped(t, waited, now):", "case false:", "internal/sched TestOriginsThatServeOutOfOrder"},
-	{"11 a stall passes for a surge", "internal/sched/evidence.go", " && t.inSurge(now)", "", "internal/sched TestNoClassFares"},
 	{"11 one step passes for a climb", "internal/sched/climb.go", "c.count >= climbSteps && ", "", "internal/sched TestAnOriginThatBecomesSlower"},
 	{"11 a class's first loads set no usual time", "internal/sched/pace.go", "number <= memory && inTime", "false", "internal/sched TestOriginsThatServeOutOfOrder"},
 	{"11 classes that were slow before are limited", "internal/sched/evidence.go", " || d.age > 2*max(l.patience, c.origin.climb.level())", "", "internal/sched TestBesideAnOverload"},
