@@ -145,7 +145,6 @@ func (rs reads) share(is func(*read) bool) float64 {
 
 func (rs reads) answered() float64 { return rs.share(func(r *read) bool { return r.answered }) }
 func (rs reads) stored() float64   { return rs.share(func(r *read) bool { return r.stored }) }
-func (rs reads) refused() float64  { return rs.share(func(r *read) bool { return r.refused }) }
 func (rs reads) held() float64     { return rs.share(func(r *read) bool { return r.delayed || r.refused }) }
 
 // useful is the share of a pool's time that went into the answered reads of a span.
