@@ -137,7 +137,8 @@ func (c *Cache) RequestCounts(yield func(outcome, reason string, n uint64)) {
 
 // Stats returns the cache's counts. Hits, Misses and StaleAnswers count requests.
 // Loads and LoadErrors include the requests that were passed to the origin. An error
-// is no response, a body that breaks off, or status 500, 502, 503 or 504.
+// is no response, a body that breaks off, or status 500, 502, 503 or 504. The four causes of
+// misses count lookups in the store, so they do not add up to Misses.
 func (c *Cache) Stats() xfetch.Stats {
 	stats := c.engine.Stats()
 	stats.Loads += c.counts.passes.Load()
