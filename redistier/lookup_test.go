@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/xfetch/xfetch/internal/goroutine"
 	"github.com/xfetch/xfetch/xfetch"
 )
 
@@ -210,15 +211,17 @@ func TestASetInAFleetLeavesOnRemoveToTheBackground(t *testing.T) {
 }
 
 func TestOnRemoveThatSetsDoesNotNest(t *testing.T) {
-	const keys = 1500 // more than may wait before a Set helps
+	const keys = 1500 // more than may wait before a Set is held back
 	var n atomic.Pointer[node]
-	var running, reported atomic.Int64
+	var reported atomic.Int64
+	var running sync.Map // by goroutine, since a load that has just ended may deliver some too
 	n.Store(newFleet(t).node(func(c *config) {
 		c.OnRemove = func(key, _ string, why xfetch.Removal) {
 			if why == xfetch.RemovalCleared {
-				assert.EqualValues(t, 1, running.Add(1))
+				_, nested := running.LoadOrStore(goroutine.Current(), true)
+				assert.False(t, nested)
 				assert.NoError(t, n.Load().Set(t.Context(), key, "again"))
-				running.Add(-1)
+				running.Delete(goroutine.Current())
 				reported.Add(1)
 			}
 		}
