@@ -203,8 +203,9 @@ func (m *merger) workload(allBegun time.Duration) Workload {
 		}
 	}
 	w.MaxEntries = m.header.MaxEntries
-	if last := m.totals[0][len(m.totals[0])-1]; m.header.MaxBytes > 0 && last.Bytes > 0 {
-		fitting := int(min(float64(m.header.MaxBytes)/float64(last.Bytes)*float64(last.Entries), math.MaxInt32))
+	fullest := slices.MaxFunc(slices.Concat(m.totals...), func(a, b totalsAt) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	if m.header.MaxBytes > 0 && fullest.Bytes > 0 {
+		fitting := int(min(float64(m.header.MaxBytes)/float64(fullest.Bytes)*float64(fullest.Entries), math.MaxInt32))
 		w.MaxEntries = min(max(1, fitting), cmp.Or(w.MaxEntries, math.MaxInt))
 	}
 	for _, k := range m.keys {

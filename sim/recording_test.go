@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -58,6 +59,27 @@ func TestARecordingPredictsItsCache(t *testing.T) {
 			assert.False(t, w.Recording.Thinned)
 		})
 	}
+}
+
+func TestABoundOnBytesIsKnownOfACacheThatEndsEmpty(t *testing.T) {
+	var file bytes.Buffer
+	synctest.Test(t, func(t *testing.T) {
+		cache, err := xfetch.New(liveOptions{TTL: time.Hour, Load: steadyLoad, MaxBytes: 1 << 20, Size: func(string, int) int64 { return 1000 }})
+		require.NoError(t, err)
+		defer cache.Close()
+		ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
+		defer stop()
+		go func() {
+			for _, key := range strings.Split("abcdefghijklmnopqrstuvwxyz", "") {
+				_, _ = cache.Get(ctx, key)
+			}
+			assert.NoError(t, cache.Clear(ctx))
+		}()
+		require.NoError(t, cache.Record(ctx, &file))
+	})
+	w, err := replayOf(t, file.Bytes())
+	require.NoError(t, err)
+	assert.InDelta(t, 1000, w.MaxEntries, 200)
 }
 
 func TestAShortRecordingStartsWithWhatTheCacheHeld(t *testing.T) {

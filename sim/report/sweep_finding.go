@@ -138,7 +138,7 @@ func (c sweepContent) staleHint() []string {
 func (c sweepContent) bound() []string {
 	overHTTP := c.Workload.Recording != nil && c.Workload.Recording.HTTP
 	switch s, given := c.Sizing, c.Workload.MaxEntries; {
-	case s.Recommended == 0:
+	case s.Recommended == 0, overHTTP && given == 0: // it stored nothing by which to weigh a response
 		return nil
 	case overHTTP && s.Enough > given:
 		return []string{fmt.Sprintf("MaxBytes costs hits: it holds about %s responses, and it takes %s to do as well as the largest bound tried.", count(given), count(s.Enough))}
