@@ -70,3 +70,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.cache }} on {{ $labels.instance }} reaches Redis, but does not hear other nodes'' invalidations.'
+
+      - alert: XFetchInvalidationsPending
+        expr: min_over_time(xfetch_remote_pending_invalidations[2m]) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.cache }} on {{ $labels.instance }} cannot send its invalidations, so other nodes may serve what it has deleted.'

@@ -137,3 +137,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: shop, cache: bad, severity: warning, instance: a}
             exp_annotations: {summary: "bad on a reaches Redis, but does not hear other nodes' invalidations."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'xfetch_remote_pending_invalidations{job="shop", instance="a", cache="bad"}', values: '4x9'}
+      - {series: 'xfetch_remote_pending_invalidations{job="shop", instance="a", cache="busy"}', values: '3 0 1 0 2 0 5 0 1 0'}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: XFetchInvalidationsPending, exp_alerts: []}
+      - eval_time: 8m
+        alertname: XFetchInvalidationsPending
+        exp_alerts:
+          - exp_labels: {job: shop, cache: bad, severity: warning, instance: a}
+            exp_annotations: {summary: "bad on a cannot send its invalidations, so other nodes may serve what it has deleted."}
