@@ -23,7 +23,7 @@ import (
 //
 //   - Other reads: [Cache.Fetch], [Cache.ReloadIfOlder], [Cache.Lookup] and [Cache.Peek].
 //   - Other invalidations: [Cache.Clear], [Cache.DeleteTags], [Cache.ExpireTag] and [Cache.SetResult].
-//   - Looking inside: [Cache.Len], [Cache.All], [Cache.Entries] and [Cache.Inspect].
+//   - Looking inside: [Cache.Len], [Cache.All], [Cache.Entries], [Cache.Inspect] and [Cache.Record].
 //   - Operating: [Cache.Save], [Cache.Restore], [Cache.Resize], [Cache.SetTTL] and [Cache.Admit].
 //   - Building another cache on this one: [Cache.Hit], [Cache.FetchWith],
 //     [Cache.FetchWithBooking], [Cache.ReloadWith] and [Cache.Current].

@@ -15,7 +15,7 @@ import (
 
 // simulationFlags are what sim and tune have in common.
 type simulationFlags struct {
-	Out  []string `sep:"none" placeholder:"FILE" help:"Also write a page (.html), the main figure (.svg, .png) or the numbers (.csv, .json). May be repeated."`
+	Out  []string `sep:"none" placeholder:"FILE" help:"Also write a page (.html), the main figure (.svg, .png), the numbers (.csv, .json) or the text (.txt). May be repeated."`
 	JSON bool     `name:"json" help:"Print one JSON object instead of text."`
 
 	Workload workloadFlags `embed:"" group:"Workload"`

@@ -102,7 +102,9 @@ func (a admin) listStored(w http.ResponseWriter, r *http.Request) {
 	for _, s := range newest {
 		header := map[string]string{}
 		for name, lines := range s.Header {
-			header[name] = strings.Join(lines, ", ")
+			if len(lines) > 0 {
+				header[name] = strings.Join(lines, ", ")
+			}
 		}
 		list.Responses = append(list.Responses, storedResponse{
 			Status: s.Status, Bytes: s.Bytes, Age: int64(s.Age.Seconds()), TTL: int64(s.ExpiresIn.Seconds()),
