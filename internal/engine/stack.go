@@ -1,6 +1,6 @@
 package engine
 
-// growStack gives a new goroutine a stack of 8 KiB in one step. growStacking it later means
+// growStack gives a new goroutine a stack of 8 KiB in one step. Growing it later means
 // adjusting every frame by then, at each doubling, which is a third of a quick load.
 //
 //go:noinline
