@@ -24,7 +24,7 @@ func (s *Scheduler) beginCongestion(o *origin, l *limiter, now clock.Instant) {
 	o.limiter = l
 	var busiest *class
 	for c := range o.eachClass {
-		if c.fillsQueue(l, now) {
+		if c.fillsQueue(l) {
 			if s.limit(c, now); busiest == nil || c.count[running] > busiest.count[running] {
 				busiest = c
 			}

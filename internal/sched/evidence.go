@@ -22,7 +22,7 @@ func (s *Scheduler) noteAnswer(t *Ticket, now clock.Instant) {
 	}
 	if !overtaken {
 		c.front = t.began
-		s.noteDelay(c, delay{age: took, at: now, surged: slowed && t.inClassSurge(now)})
+		s.noteDelay(c, delay{age: took, surged: t.inClassSurge(now)}, now)
 	}
 	if c.limited {
 		c.pace.silentSince, o.pace.silentSince = now, now
@@ -41,8 +41,8 @@ func (s *Scheduler) noteLeaving(t *Ticket, waited time.Duration, now clock.Insta
 	}
 	c.leaving.note(true)
 	o.leaving.note(true)
-	s.noteDelay(c, delay{age: now.Sub(t.began), at: now, lost: true, surged: t.inClassSurge(now)})
-	if t.testsLimit() && now.Sub(t.began) > waited/2 { // or it lost its time in our own queue
+	s.noteDelay(c, delay{age: now.Sub(t.began), lost: true, surged: t.inClassSurge(now)}, now)
+	if t.testsLimit() {
 		o.limiter.noteLoss(t)
 	}
 	if c.limited && c.losesCallers() {
@@ -65,31 +65,28 @@ func (s *Scheduler) noteLeaving(t *Ticket, waited time.Duration, now clock.Insta
 func (c *class) isSwamped(t *Ticket, waited time.Duration, now clock.Instant) bool {
 	ceased := func(p *pace, firsts int) bool { return p.firsts >= firsts && now.Sub(p.quickAt) > waited*3/4 }
 	// A class whose first loads were mostly lost, as long polls are, proves nothing alone.
-	return (ceased(&c.pace, memory/2) || ceased(&c.origin.pace, memory/4)) && c.pace.usual > 0 && c.pace.usual < waited/2 &&
-		c.leaving > 1 && now.Sub(c.leavingSince) < 2*waited && t.queuedAt == 0 && t.inSurge(now)
+	return (ceased(&c.pace, memory/2) || ceased(&c.origin.pace, memory/4)) && c.pace.usual < waited/2 && t.inSurge(now)
 }
 
 // delay is the age at which a load lost its callers, or was answered and not overtaken.
 type delay struct {
-	age  time.Duration
-	at   clock.Instant
-	lost bool
-
+	age    time.Duration
+	lost   bool
 	surged bool // its class did, while it ran
 }
 
-func (s *Scheduler) noteDelay(c *class, d delay) {
+func (s *Scheduler) noteDelay(c *class, d delay, now clock.Instant) {
 	c.delay = d
-	if l := c.origin.limiter; l != nil && !l.working && !c.limited && c.fillsQueue(l, d.at) {
-		s.limit(c, d.at)
+	if l := c.origin.limiter; l != nil && !l.working && !c.limited && c.fillsQueue(l) {
+		s.limit(c, now)
 	}
 }
 
 // fillsQueue reports whether the class is to blame for its origin's queue. Its loads must
 // take about the queue's time, and that must be new: long polls were slow before.
-func (c *class) fillsQueue(l *limiter, now clock.Instant) bool {
+func (c *class) fillsQueue(l *limiter) bool {
 	d := c.delay
-	if now.Sub(d.at) > l.patience || d.age < l.patience/2 || d.age > 2*max(l.patience, c.origin.climb.level()) {
+	if d.age < l.patience/2 || d.age > 2*l.patience {
 		return false
 	}
 	if !d.lost {

@@ -103,6 +103,29 @@ func TestAfterAStall(t *testing.T) {
 	}
 }
 
+// Clients retry, so a surge often follows a stall. It is not the cause, and a limit would not help.
+func TestASurgeThatFollowsAStallIsNotLimited(t *testing.T) {
+	const from, to = 20 * second, 40 * second
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		stall := about(40*ms).stalled(from, to)
+		r := world{seed: seed, lasts: to + 10*second, streams: []stream{
+			{rate: 100, patience: 800 * ms, service: stall},
+			{rate: 400, from: from + 5*second, to: to, patience: 800 * ms, service: stall},
+		}}.play()
+		assert.Zero(t, r.all().held())
+	})
+}
+
+func TestABurstOfCallersTooHurriedForASlowClassIsNotLimited(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		r := world{seed: seed, lasts: 50 * second, streams: []stream{
+			{rate: 1, patience: 10 * second, service: about(2 * second)},
+			{rate: 300, from: 30 * second, to: 40 * second, patience: 300 * ms, service: about(2 * second)},
+		}}.play()
+		assert.Zero(t, r.all().held())
+	})
+}
+
 // With no cache, the calls of those who have left are cancelled, and leave the pool's queue.
 func TestAStalledPoolIsLeftNoBacklog(t *testing.T) {
 	const from, to = 10 * second, 30 * second

@@ -80,7 +80,7 @@ func (l *limiter) update(heldBack bool, now clock.Instant) bool {
 		l.lastQueued, r.heldBack = now, true
 	}
 	lasted := now.Sub(r.began)
-	if r.answered >= 2*max(l.limit, memory) && lasted > 0 || lasted > l.patience/2 && r.answered+r.lost >= l.limit {
+	if lasted > l.patience/2 && r.answered+r.lost >= l.limit {
 		l.endRound(lasted, now)
 	}
 	return now < l.provenBy && now.Sub(l.lastQueued) < calmAfter

@@ -99,7 +99,11 @@ func (m *mix) addPool(origin string, from time.Duration) {
 
 // Promise 11. Each stream is compared with the same reads of the same origins with no cache.
 func TestNoClassFaresWorseThanWithNoCache(t *testing.T) {
+	seeds := []uint64{80, 140, 217, 243, 270} // each needs a rule that the first 60 do not
 	for seed := range *mixes {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := randomMix(seed)
 			t.Logf("cancelled calls are %v, and the trouble ends at %v\n%s", m.cancel, m.ends, strings.Join(m.about, "\n"))
