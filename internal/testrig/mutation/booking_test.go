@@ -2,7 +2,7 @@ package mutation
 
 var bookingMutations = []mutation{
 	{"a read books nothing", "internal/engine/book.go", "if a.Book {", "if false {", "xfetch TestAReadBooksItsRefresh"},
-	{"a burst books a refresh", "entry/rule.go", "newPlan(left-l.span()/visitsPerLife, checkpoint)", "newPlan(left, checkpoint)", "sim TestTheBudgetHolds"},
+	{"a hit just after a miss counts as a second visit", "entry/rule.go", "newPlan(left-l.span()/visitsPerLife, checkpoint)", "newPlan(left, checkpoint)", "sim TestAPollerNeverWaits"},
 	{"5 a booking outlives its entry", "internal/core/book.go", "	c.cancelBooking(s, e)\n", "", "xfetch TestABookingIsCancelled"},
 	{"5 a booking outlives a soft purge", "internal/core/book.go", "c.cancelBooking(&c.sides[s.ID], old)", "", "xfetch TestABookingIsCancelled"},
 	{"8 a booking's bytes are never given back", "internal/core/book.go", "&s.bookings.peak)\n\t\tc.table.Release(b.Holds)", "&s.bookings.peak)", "xfetch TestWhatABookingHolds/counts"},
