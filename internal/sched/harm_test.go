@@ -164,3 +164,25 @@ func TestAFewImpatientCallersGetNobodyRefused(t *testing.T) {
 		assert.Equal(t, 1.0, r.byStream[0].answered())
 	})
 }
+
+// Shedding keeps callers from leaving, so it must not be taken as proof that they would.
+func TestSheddingEndsWithTheHurriedCallers(t *testing.T) {
+	const change = 10 * second
+	for name, c := range map[string]struct {
+		config                  sched.Config
+		patience, allAnsweredIn time.Duration
+	}{
+		"under the limit":      {sched.Config{}, 800 * ms, 2 * second},
+		"at a ceiling":         {sched.Config{Ceiling: 8}, 800 * ms, 2 * second},
+		"after a mass hang-up": {sched.Config{Ceiling: 8}, 5 * ms, 0},
+	} {
+		eachSeed(t, func(t *testing.T, seed uint64) {
+			p := &pool{size: 8}
+			r := world{seed: seed, config: c.config, lasts: change + 15*second, streams: []stream{
+				{rate: 900, to: change, pool: p, patience: c.patience, service: about(40 * ms)},
+				{rate: 260, from: change, pool: p, patience: 20 * second, service: about(40 * ms)},
+			}}.play()
+			assert.Equal(t, 1.0, r.byStream[1].between(change+c.allAnsweredIn, forever).answered())
+		}, name)
+	}
+}

@@ -124,17 +124,24 @@ func (c *class) goesBefore(other *class, now clock.Instant) bool {
 
 // shed refuses the loads that have used up half of their callers' patience, so that
 // those still have time to do something else. It waits until callers are seen to leave.
+//
+// A caller who is shed cannot show how long it would have waited. So the oldest load is
+// kept: either its caller leaves too, or today's callers are more patient, and shedding ends.
 func (s *Scheduler) shed(c *class, now clock.Instant) {
 	q := &c.queue
 	if now >= q.lostUntil || !q.typical {
 		return
 	}
-	for t := q.hurried.oldest; t != nil && now.Sub(t.queuedAt) > max(q.patience/2, tick); t = q.hurried.oldest {
-		if t.outwaits(q.patience, now) {
+	var next *Ticket
+	for t := q.hurried.oldest; t != nil && now.Sub(t.queuedAt) > max(q.patience/2, tick); t = next {
+		switch next = t.links[byNeed].next; {
+		case t.outwaits(q.patience, now):
 			t.linkTo(&q.patient)
-		} else {
-			q.lostUntil = now.Add(lately)
+		case t != q.hurried.oldest:
 			s.stop(t, Shed)
+		case now.Sub(t.queuedAt) > 2*q.patience:
+			q.lostUntil = now
+			return
 		}
 	}
 }

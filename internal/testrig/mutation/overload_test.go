@@ -19,6 +19,7 @@ var overloadMutations = []mutation{
 	{"11 the oldest goes first", "internal/sched/queue.go", "return cmp.Or(q.hurried.newest, q.patient.newest)", "", "internal/sched TestAnOverloadedOriginStillAnswers"},
 	{"11 the busiest class goes first", "internal/sched/queue.go", "return c.wanted < other.wanted", "return c.wanted > other.wanted", "internal/sched TestTheWholeCeilingIsSharedFairly"},
 	{"11 a flood of many classes crowds out the rest", "internal/sched/queue.go", "case c.surged != other.surged:", "case false:", "internal/sched TestAFloodLeavesLightClassesTheirShare"},
+	{"11 shedding outlasts the callers who left", "internal/sched/queue.go", "now.Sub(t.queuedAt) > 2*q.patience", "false", "internal/sched TestSheddingEnds"},
 	{"11 a few impatient callers get all shed", "internal/sched/queue.go", "now.Sub(q.since) > waited/2", "true", "internal/sched TestAFewImpatientCallers"},
 	{"11 made-up classes displace real ones", "internal/sched/origin.go", "*seen != hash || ", "", "internal/sched TestAFloodLeavesLightClassesTheirShare"},
 	{"11 abandoned loads fill a stalled pool", "internal/sched/abandoned.go", " || now.Sub(p.silentSince) > max(overdue, minOverdue)", "", "internal/sched TestAStalledPool"},
