@@ -16,12 +16,25 @@ func (c *Cache[K, V]) read(ctx context.Context, a *core.Answer[K, V], key K, pic
 			return
 		}
 	}
-	if c.engine.Read(a, key); a.Flight != nil {
+	if c.core.Read(a, key, c.watch.Now()); a.Flight != nil {
 		c.resolve(ctx, a, pick)
 	}
 	if a.Book || a.Refresh { // also after a wait for a superseded load, which may end in a stale value
-		c.engine.KeepFresh(ctx, c.engine.TargetOf(a.Entry.Key), a, pick, book)
+		c.keepFresh(ctx, a, pick, book)
 	}
+}
+
+// keepFresh and start keep a target out of their callers' frames. A new goroutine that
+// joins a load would otherwise outgrow its first stack: see BenchmarkBurst.
+//
+//go:noinline
+func (c *Cache[K, V]) keepFresh(ctx context.Context, a *core.Answer[K, V], pick engine.Picker[K, V], book engine.Booker[K, V]) {
+	c.engine.KeepFresh(ctx, c.engine.TargetOf(a.Entry.Key), a, pick, book)
+}
+
+//go:noinline
+func (c *Cache[K, V]) start(ctx context.Context, f *core.Flight[K, V], pick engine.Picker[K, V]) {
+	c.engine.Start(ctx, c.engine.TargetOf(f.Key), pick, f)
 }
 
 // reload loads a key now. It returns an entry or an error.
@@ -40,7 +53,7 @@ func (c *Cache[K, V]) resolve(ctx context.Context, a *core.Answer[K, V], pick en
 	for a.Flight != nil {
 		f := a.Flight
 		if a.Leader {
-			c.engine.Start(ctx, c.engine.TargetOf(f.Key), pick, f)
+			c.start(ctx, f, pick)
 		}
 		if c.engine.Wait(ctx, a, soft.over); a.Flight != nil {
 			c.core.Collect(a)
