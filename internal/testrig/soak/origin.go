@@ -40,6 +40,7 @@ func (h *History) Recoveries() (calmPeak int, recoveries []Recovery) {
 			calmPeak = max(calmPeak, answers)
 		}
 	}
+	loaders := h.loaders()
 	for _, o := range h.Outages {
 		if !o.ofRedis() || h.during(Span{o.From - recovery, o.To + recovery}, func(other Outage) bool { return !other.ofRedis() }) {
 			continue
@@ -53,14 +54,23 @@ func (h *History) Recoveries() (calmPeak int, recoveries []Recovery) {
 		for second := o.From.Truncate(time.Second); second+time.Second <= after.To; second += time.Second {
 			r.Peak = max(r.Peak, perSecond[second])
 		}
-		r.Reloads, r.Repeats = h.reloads(versions, after)
+		r.Reloads, r.Repeats = h.reloads(versions, loaders, after)
 		recoveries = append(recoveries, r)
 	}
 	return calmPeak, recoveries
 }
 
+// loaders returns the proxy that was the first to answer with each version.
+func (h *History) loaders() map[Version]int {
+	loaders := map[Version]int{}
+	for _, r := range slices.Backward(h.Requests) {
+		loaders[h.Versions[r.Version]] = r.Proxy
+	}
+	return loaders
+}
+
 // reloads counts the lasting pages that the origin made again within a span, though nothing called for it.
-func (h *History) reloads(versions []Version, within Span) (reloads, repeats int) {
+func (h *History) reloads(versions []Version, loaders map[Version]int, within Span) (reloads, repeats int) {
 	latest, reloaded := map[Page]Version{}, map[Page]bool{}
 	for _, v := range versions {
 		before, known := latest[v.Page]
@@ -72,6 +82,10 @@ func (h *History) reloads(versions []Version, within Span) (reloads, repeats int
 		if slices.ContainsFunc(h.Purges, func(p Purge) bool {
 			return p.covers(v) && p.From < v.From && before.From < h.heard(p.To, p.Proxy)
 		}) {
+			continue
+		}
+		// What a proxy loads while Redis is away stays on it, so another has to load its own.
+		if loaders[v] != loaders[before] && h.during(Span{before.From - recovery, before.To}, Outage.ofRedis) {
 			continue
 		}
 		reloads++

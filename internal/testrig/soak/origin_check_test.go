@@ -52,3 +52,28 @@ func TestTheOriginsLoad(t *testing.T) {
 		assert.Equal(t, c.want, rules, name)
 	}
 }
+
+func TestAPageThatRedisNeverHad(t *testing.T) {
+	// Proxy 0 loads a lasting page. Redis is out from 40 s to 45 s, and the page is loaded again at 48 s.
+	for name, c := range map[string]struct {
+		loadedAt    float64
+		reloadedBy  int
+		wantReloads int
+	}{
+		"another proxy needs its own": {loadedAt: 42, reloadedBy: 1},
+		"the same proxy does not":     {loadedAt: 42, reloadedBy: 0, wantReloads: 1},
+		"nor does any, if Redis had":  {loadedAt: 30, reloadedBy: 1, wantReloads: 1},
+	} {
+		page, terms := soak.Page{Path: "/lasting"}, soak.Terms{MaxAge: time.Hour}
+		h := soak.History{
+			Outages: []soak.Outage{{Span: span(40, 45), Fault: soak.LinksDropped}},
+			Versions: map[int]soak.Version{
+				1: {Span: span(c.loadedAt, c.loadedAt), Page: page, Terms: terms},
+				2: {Span: span(48, 48), Page: page, Terms: terms},
+			},
+			Requests: []soak.Request{{Version: 1}, {Version: 2, Proxy: c.reloadedBy}, {Version: 2, Proxy: 2}},
+		}
+		_, recoveries := h.Recoveries()
+		assert.Equal(t, c.wantReloads, recoveries[0].Reloads, name)
+	}
+}
