@@ -11,9 +11,13 @@ const maxPins = 128
 
 // pins are the hottest keys, which are recorded whether or not the sample has them. Their
 // pile-ups can be most of a cache's waits, and a sample would have too few of those or far too many.
-type pins [1 << 10]atomic.Uint32
+// A bucket has several slots, so that hot keys which share one are all pinned.
+type pins [1 << 8][4]atomic.Uint32
 
-func (p *pins) has(sample uint64) bool { return p[sample>>54].Load() == tagOf(sample) }
+func (p *pins) has(sample uint64) bool {
+	bucket, tag := &p[sample>>56], tagOf(sample)
+	return bucket[0].Load() == tag || bucket[1].Load() == tag || bucket[2].Load() == tag || bucket[3].Load() == tag
+}
 
 // choose must be called while every key is still recorded, so that the pinned ones have been from the start.
 func (p *pins) choose(keys *hotKeys, tick uint32) {
@@ -31,12 +35,18 @@ func (p *pins) choose(keys *hotKeys, tick uint32) {
 	}
 	slices.SortFunc(hot, func(a, b candidate) int { return cmp.Compare(b.warmth(tick), a.warmth(tick)) })
 	for _, c := range hot[:min(len(hot), maxPins)] {
-		p[c.place].CompareAndSwap(0, c.tag())
+		for i := range p[c.place] {
+			if p[c.place][i].CompareAndSwap(0, c.tag()) {
+				break
+			}
+		}
 	}
 }
 
 func (p *pins) clear() {
-	for i := range p {
-		p[i].Store(0)
+	for bucket := range p {
+		for i := range p[bucket] {
+			p[bucket][i].Store(0)
+		}
 	}
 }

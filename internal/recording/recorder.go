@@ -90,7 +90,7 @@ func (r *Recorder) Takes(hash uint64) bool {
 func (r *Recorder) Read(hash uint64, now clock.Instant, serial uint64) {
 	sample, hot, thinning := r.sampleOf(hash), r.hot.Load(), uint8(0)
 	if hot != nil {
-		if thinning = hot.thinning(sample, r.tick(now)); r.sampleOf(serial)&(1<<thinning-1) != 0 {
+		if thinning = hot.thinning(sample, r.tick(now)); !isKept(serial, thinning) {
 			return
 		}
 	}

@@ -88,8 +88,12 @@ func FuzzDecoder(f *testing.F) {
 
 // record runs traffic in a bubble, and writes what a recorder makes of it.
 func record(t *testing.T, w io.Writer, traffic func(*Recorder, *clock.Stopwatch)) (lost uint64) {
+	return recordUnder(t, Secret{16: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}, w, traffic)
+}
+
+func recordUnder(t *testing.T, secret Secret, w io.Writer, traffic func(*Recorder, *clock.Stopwatch)) (lost uint64) {
 	watch := clock.Start(clock.Real{})
-	r := New(Header{TTL: time.Minute}, Secret{16: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}, watch)
+	r := New(Header{TTL: time.Minute}, secret, watch)
 	ctx, stop := context.WithCancel(t.Context())
 	go func() {
 		defer stop()
@@ -155,6 +159,43 @@ func TestAMillionReadsASecondStayWithinTheBudget(t *testing.T) {
 				assert.InEpsilon(t, 1000*span.Seconds(), total/len(keys), 0.05, "each key's reads add up")
 			}
 		})
+	}
+}
+
+func TestThinningIsFairUnderAnySecret(t *testing.T) {
+	const span = 3 * time.Second
+	for _, secret := range []Secret{{}, {31: 0x40}, {24: 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}} {
+		for _, keys := range []uint64{64, 89} { // read in turn, so that each has a regular series of counts
+			synctest.Test(t, func(t *testing.T) {
+				var file bytes.Buffer
+				n := uint64(0)
+				recordUnder(t, secret, &file, reads(span, func() uint64 { n++; return n % keys }))
+				events, _ := decodeAll(file.Bytes())
+				total := 0
+				for _, e := range events {
+					if e.Kind == Read {
+						total += 1 << e.Thinning
+					}
+				}
+				assert.InEpsilon(t, 1e6*span.Seconds(), total, 0.1, "%d keys under %x", keys, secret)
+			})
+		}
+	}
+}
+
+func TestAllTheHottestKeysArePinned(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	hot, samples := new(hotKeys), make([]uint64, maxPins)
+	for i := range samples {
+		samples[i] = random.Uint64()
+		for range readsPerWindow {
+			hot.count(samples[i], 0)
+		}
+	}
+	var p pins
+	p.choose(hot, 0)
+	for i, sample := range samples {
+		assert.True(t, p.has(sample), "key %d", i)
 	}
 }
 

@@ -21,6 +21,14 @@ const (
 	ticksPerWindow = 16
 )
 
+// isKept picks one in 2^thinning of any series of counts. It does not use the secret's
+// multiplier, since some multipliers would pick far too many or too few.
+func isKept(serial uint64, thinning uint8) bool {
+	const golden = 0x9e3779b97f4a7c15
+	mixed := serial * golden
+	return (mixed^mixed>>32)*golden>>(64-thinning) == 0
+}
+
 // hotKeys has room for several times the keys that the budget can follow. Only the
 // recorder's lock holder writes it.
 type hotKeys [1 << 12][8]atomic.Uint64
