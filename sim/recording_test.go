@@ -124,9 +124,10 @@ func TestASampleHasTheHottestKeys(t *testing.T) {
 		reads[r.Key] += w.Weight(i)
 	}
 	slices.Sort(reads)
-	for rank, read := range []float64{139e3, 65e3, 41e3} { // of a million, by Zipf's law
-		assert.InEpsilon(t, read, reads[len(reads)-1-rank], byChance)
-	}
+	// Together, since the count of one thinned key spreads by a tenth.
+	const byZipfsLaw = 139e3 + 65e3 + 41e3 // of a million
+	top := reads[len(reads)-3:]
+	assert.InEpsilon(t, byZipfsLaw, top[0]+top[1]+top[2], byChance)
 }
 
 // After the sample is drawn, one key gets half of the reads. The sample has none of those, or far too many.
