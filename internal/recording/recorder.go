@@ -80,6 +80,11 @@ func (r *Recorder) sampleOf(hash uint64) uint64 {
 
 // Takes reports whether a key is recorded.
 func (r *Recorder) Takes(hash uint64) bool {
+	return r.skip.Load() == 0 || r.inSample(hash)
+}
+
+// inSample is apart so that Takes is inlined in a hit.
+func (r *Recorder) inSample(hash uint64) bool {
 	sample := r.sampleOf(hash)
 	return sample&r.skip.Load() == 0 || r.pins.has(sample)
 }
